@@ -1,0 +1,121 @@
+"""The action distribution of a bounded continuous leaf."""
+
+import math
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+import tensorflow_probability as tfp
+
+tfd = tfp.distributions
+
+# Quadrature over the normal's quantiles; Gauss-Hermite is far off once tanh is nearly a step.
+_NODES, _WEIGHTS = np.polynomial.legendre.leggauss(32)
+_LOG_CONSTANT = 0.5 * math.log(2 * math.pi) + 2 * math.log(2)
+
+
+class SquashedNormal(tfd.AutoCompositeTensorDistribution):
+    """`center + radius * tanh(normal(loc, exp(log_scale)))`, independent across elements.
+
+    `center` and `radius` have the shape of one action. An element of radius 0 is constant.
+    """
+
+    def __init__(
+        self, loc: Any, log_scale: Any, center: Any, radius: Any, name: str = "SquashedNormal"
+    ) -> None:
+        parameters = dict(locals())
+        self.loc = tf.convert_to_tensor(loc)
+        self.log_scale = tf.convert_to_tensor(log_scale, self.loc.dtype)
+        self.center = tf.convert_to_tensor(center, self.loc.dtype)
+        self.radius = tf.convert_to_tensor(radius, self.loc.dtype)
+        super().__init__(
+            dtype=self.loc.dtype,
+            reparameterization_type=tfd.FULLY_REPARAMETERIZED,
+            validate_args=False,
+            allow_nan_stats=True,
+            parameters=parameters,
+            name=name,
+        )
+
+    @classmethod
+    def from_stock(cls, distribution: Any) -> "SquashedNormal":
+        """The same distribution as a stock `SquashToSpecNormal`."""
+        normal = distribution.input_distribution
+        loc = normal.mean()
+        event_shape = distribution.parameters["spec"].shape
+        center, radius = (
+            np.broadcast_to(bound, event_shape).astype(loc.dtype.as_numpy_dtype)
+            for bound in (distribution.action_means, distribution.action_magnitudes)
+        )
+        return cls(loc, tf.math.log(normal.stddev()), center, radius)
+
+    @classmethod
+    def _parameter_properties(cls, dtype: Any, num_classes: Any = None) -> dict[str, Any]:
+        per_element = tfp.util.ParameterProperties(event_ndims=lambda d: d.center.shape.rank)
+        return dict.fromkeys(("loc", "log_scale", "center", "radius"), per_element)
+
+    def draw(self, seed: Any = None) -> tuple[tf.Tensor, tf.Tensor]:
+        """One action per batch entry and its log-probability, exact even where tanh saturates."""
+        noise = self._noise(tf.shape(self.loc), seed)
+        raw = self.loc + tf.exp(self.log_scale) * noise
+        return self._squash(raw), self._log_density(raw, noise)
+
+    def _sample_n(self, n: Any, seed: Any = None) -> tf.Tensor:
+        noise = self._noise(tf.concat([[n], tf.shape(self.loc)], 0), seed)
+        return self._squash(self.loc + tf.exp(self.log_scale) * noise)
+
+    def _log_prob(self, value: tf.Tensor) -> tf.Tensor:
+        limit = 1 - np.finfo(self.dtype.as_numpy_dtype).eps
+        unit = tf.math.divide_no_nan(value - self.center, self.radius)
+        raw = tf.atanh(tf.clip_by_value(unit, -limit, limit))
+        return self._log_density(raw, (raw - self.loc) * tf.exp(-self.log_scale))
+
+    def _mode(self) -> tf.Tensor:
+        """The greedy action: the image of the normal's mode, as in stock."""
+        return self._squash(self.loc)
+
+    def _mean(self) -> tf.Tensor:
+        values, weights = self._quadrature()
+        return self.center + self.radius * tf.reduce_sum(weights * values, -1)
+
+    def _stddev(self) -> tf.Tensor:
+        values, weights = self._quadrature()
+        offsets = values - tf.reduce_sum(weights * values, -1, keepdims=True)
+        return self.radius * tf.sqrt(tf.reduce_sum(weights * tf.square(offsets), -1))
+
+    def _event_shape(self) -> tf.TensorShape:
+        return self.center.shape
+
+    def _event_shape_tensor(self) -> tf.Tensor:
+        return tf.shape(self.center)
+
+    def _noise(self, shape: tf.Tensor, seed: Any) -> tf.Tensor:
+        if seed is None:
+            return tf.random.normal(shape, dtype=self.dtype)
+        return tf.random.stateless_normal(shape, tfp.random.sanitize_seed(seed), dtype=self.dtype)
+
+    def _squash(self, raw: tf.Tensor) -> tf.Tensor:
+        return self.center + self.radius * tf.tanh(raw)
+
+    def _log_density(self, raw: tf.Tensor, noise: tf.Tensor) -> tf.Tensor:
+        # log(1 - tanh(x)^2) = 2 log 2 + 2x - 2 softplus(2x), which stays finite for large x.
+        twice = 2 * raw
+        varying = 2 * tf.nn.softplus(twice) - twice - self.log_scale - 0.5 * tf.square(noise)
+        log_radius = tf.math.log(tf.where(self.radius > 0, self.radius, 1))
+        axes = list(range(-self.center.shape.rank, 0))
+        return tf.reduce_sum(varying, axes) - tf.reduce_sum(log_radius + _LOG_CONSTANT)
+
+    def _quadrature(self) -> tuple[tf.Tensor, tf.Tensor]:
+        quantiles = tf.math.ndtri(tf.constant((_NODES + 1) / 2, self.dtype))
+        raw = self.loc[..., None] + tf.exp(self.log_scale)[..., None] * quantiles
+        return tf.tanh(raw), tf.constant(_WEIGHTS / 2, self.dtype)
+
+
+def center_and_radius(spec: Any) -> tuple[np.ndarray, np.ndarray]:
+    """The midpoint and half-width of each element of a bounded spec, in its dtype."""
+    low, high = (
+        np.broadcast_to(bound, spec.shape).astype(np.float64)
+        for bound in (spec.minimum, spec.maximum)
+    )
+    dtype = spec.dtype.as_numpy_dtype
+    return np.asarray((high + low) / 2, dtype), np.asarray((high - low) / 2, dtype)

@@ -1,0 +1,303 @@
+"""Soft Actor-Critic: stock's agent with a guarded, faster update that explains itself."""
+
+import functools
+import inspect
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+import tensorflow as tf
+from tf_agents.agents.sac import sac_agent
+from tf_agents.agents.tf_agent import LossInfo
+from tf_agents.trajectories.time_step import TimeStep
+from tf_agents.utils import eager_utils, nest_utils
+
+from tfa_ext.agents import (
+    boundaries,
+    diagnostics,
+    guard,
+    losses,
+    sampling,
+    summaries,
+    update_scope,
+    xla_relay,
+)
+
+_NEXT_ACTION_STREAM, _ACTION_STREAM = 0, 1
+
+
+class _Objective(NamedTuple):
+    """A weighted loss, the variables that it trains, and their optimiser."""
+
+    loss: Callable[[], tf.Tensor]
+    variables: list[tf.Variable]
+    optimizer: Any
+
+
+class SacAgent(sac_agent.SacAgent):
+    """Takes the arguments of stock's `SacAgent`, and two more by keyword.
+
+    Args:
+        seed: Makes the update's noise a function of this seed and `train_step_counter`.
+        normalizer: An object whose `update(observations)` is called with each accepted batch.
+    """
+
+    def __init__(
+        self, *args: Any, seed: int | None = None, normalizer: Any = None, **kwargs: Any
+    ) -> None:
+        # Only what the caller gave is passed on, so gin bindings for stock's class still apply.
+        super().__init__(*args, **kwargs)
+        self._seed = seed
+        self._normalizer = normalizer
+        self._relay = xla_relay.XlaRelay()
+
+    def critic_loss(
+        self,
+        time_steps: TimeStep,
+        actions: Any,
+        next_time_steps: TimeStep,
+        td_errors_loss_fn: Callable[[tf.Tensor, tf.Tensor], tf.Tensor],
+        gamma: Any = 1.0,
+        reward_scale_factor: Any = 1.0,
+        weights: Any = None,
+        training: bool = False,
+    ) -> tf.Tensor:
+        """Both critics' error against the soft Bellman backup."""
+        nest_utils.assert_same_structure(actions, self.action_spec)
+        valid = boundaries.validity(time_steps.step_type)
+        policy = self.policy
+        next_draw = self._draw(policy, next_time_steps, _NEXT_ACTION_STREAM)
+        targets = (self._target_critic_network_1, self._target_critic_network_2)
+        td_targets = losses.td_targets(
+            reward_scale_factor * next_time_steps.reward,
+            gamma * next_time_steps.discount,
+            tf.minimum(*_q_values(targets, next_time_steps, next_draw.action)),
+            next_draw.log_pi,
+            tf.exp(self._log_alpha),
+        )
+        qs = _q_values(self._critics, time_steps, actions, training)
+        per_step = losses.critic_loss(td_targets, qs, td_errors_loss_fn, valid.mask)
+        self._debug(lambda: diagnostics.critic_readings(td_targets, qs, valid.mask))
+        return _total(losses.average(per_step, weights, *valid), self._critics)
+
+    def actor_loss(
+        self, time_steps: TimeStep, weights: Any = None, training: bool | None = True
+    ) -> tf.Tensor:
+        """The negated soft value of the policy's own actions."""
+        valid = boundaries.validity(time_steps.step_type)
+        draw = self._draw(self._train_policy if training else self.policy, time_steps)
+        q = tf.minimum(*_q_values(self._critics, time_steps, draw.action))
+        per_step = losses.actor_loss(q, draw.log_pi, tf.exp(self._log_alpha))
+        actors = [self._actor_network] if self._actor_network else []
+        loss = _total(losses.average(per_step, weights, *valid), actors)
+        self._debug(lambda: diagnostics.actor_readings(loss, draw, q, self.action_spec, valid.mask))
+        return loss
+
+    def alpha_loss(
+        self, time_steps: TimeStep, weights: Any = None, training: bool = False
+    ) -> tf.Tensor:
+        """The temperature's loss. Within an update it reuses the actor's sample."""
+        valid = boundaries.validity(time_steps.step_type)
+        log_alpha = tf.convert_to_tensor(self._log_alpha)
+        target = self._target_entropy
+        surplus = losses.entropy_surplus(self._draw(self.policy, time_steps).log_pi, target)
+        per_step = losses.alpha_loss(log_alpha, surplus, self._use_log_alpha_in_alpha_loss)
+        loss = _total(losses.average(per_step, weights, *valid), [])
+        self._debug(
+            lambda: diagnostics.alpha_readings(loss, log_alpha, surplus, target, valid.mask)
+        )
+        return loss
+
+    def flush(self) -> None:
+        """Writes the summaries and raises the error of the last XLA-compiled call to `train`.
+
+        XLA can do neither, so they otherwise wait until the compiled function is called again.
+        """
+        self._relay.deliver()
+
+    def _train(self, experience: Any, weights: Any) -> LossInfo:
+        """Takes all gradients at the current weights, checks them, then applies all or none."""
+        recording, step = summaries.recording(), self.train_step_counter.read_value()
+        # A forward pass moves these at once: batch normalisation's averages, for example.
+        before = [(v, v.read_value()) for v in self._forward_pass_state()]
+        with update_scope.enter() as scope:
+            transition = boundaries.without_boundary_data(self._as_transition(experience))
+            objectives = self._objectives(transition, weights, training=True)
+            values, gradients = {}, {}
+            for name, objective in objectives.items():
+                values[name], gradients[name] = _loss_and_gradients(name, objective)
+            norms = {n: guard.half_squared_norm([g for g, _ in p]) for n, p in gradients.items()}
+            valid = boundaries.validity(transition.time_step.step_type)
+
+            def apply() -> None:
+                self._optimize([(o.optimizer, gradients[name]) for name, o in objectives.items()])
+                if self._normalizer is not None:
+                    self._normalizer.update(transition.time_step.observation)
+                self._update_target()
+
+            def restore() -> None:
+                for variable, value in before:
+                    variable.assign(value)
+
+            checks = guard.batch_checks(transition, weights)
+            for name in objectives:
+                checks += [
+                    (f"the {name} loss", values[name]),
+                    (f"the {name} gradient", norms[name]),
+                ]
+            fault = guard.first_fault(checks)
+            finite = fault >= len(checks)
+            info = self._loss_info(values)
+            self._debug(lambda: diagnostics.gradient_norm_readings(norms))
+            if self._summarize_grads_and_vars:
+                pairs = [pair for group in gradients.values() for pair in group]
+                self._report(lambda: diagnostics.variable_readings(pairs))
+            guard.on_all_replicas(finite & (valid.share > 0), apply, restore)
+        counted = self.train_step_counter.assign_add(tf.cast(finite, step.dtype))
+        if recording is not None:
+            self._publish(recording, scope.reports, step)
+        names = [name for name, _ in checks]
+        if xla_relay.in_xla():
+            self._relay.post_fault(fault, names)
+            return info._replace(loss=tf.where(finite, info.loss, np.nan))
+        with tf.control_dependencies([counted]):
+            guard.raise_on(fault, names)
+        return info
+
+    def _loss(self, experience: Any, weights: Any = None, training: bool = False) -> LossInfo:
+        with update_scope.enter() as scope:
+            transition = boundaries.without_boundary_data(self._as_transition(experience))
+            objectives = self._objectives(transition, weights, training)
+            info = self._loss_info({name: o.loss() for name, o in objectives.items()})
+        for report in scope.reports:
+            self._report(report)
+        tf.debugging.check_numerics(info.loss, "SAC loss is not finite")
+        return info
+
+    def _objectives(self, transition: Any, weights: Any, training: bool) -> dict[str, _Objective]:
+        time_steps, policy_steps, next_time_steps = transition
+        critic_loss = functools.partial(
+            self.critic_loss,
+            time_steps,
+            policy_steps.action,
+            next_time_steps,
+            td_errors_loss_fn=self._td_errors_loss_fn,
+            gamma=self._gamma,
+            reward_scale_factor=self._reward_scale_factor,
+        )
+        options = {"weights": weights, "training": training}
+        return {
+            "critic": _Objective(
+                lambda: self._critic_loss_weight * critic_loss(**options),
+                _unique([v for critic in self._critics for v in critic.trainable_variables]),
+                self._critic_optimizer,
+            ),
+            "actor": _Objective(
+                lambda: self._actor_loss_weight * self.actor_loss(time_steps, **options),
+                self._actor_network.trainable_variables if self._actor_network else [],
+                self._actor_optimizer,
+            ),
+            "alpha": _Objective(
+                lambda: self._alpha_loss_weight * self.alpha_loss(time_steps, **options),
+                [self._log_alpha],
+                self._alpha_optimizer,
+            ),
+        }
+
+    def _loss_info(self, values: dict[str, tf.Tensor]) -> LossInfo:
+        extra = sac_agent.SacLossInfo(**{f"{name}_loss": value for name, value in values.items()})
+        self._report(lambda: diagnostics.loss_readings(extra))
+        return LossInfo(loss=tf.add_n(list(extra)), extra=extra)
+
+    def _optimize(self, updates: Sequence[tuple[Any, list[tuple[Any, tf.Variable]]]]) -> None:
+        # One call per optimiser: a Keras optimiser accepts only the variables of its first call.
+        for optimizer in _unique([optimizer for optimizer, _ in updates]):
+            pairs = [pair for owner, group in updates if owner is optimizer for pair in group]
+            if self._gradient_clipping is not None:
+                pairs = eager_utils.clip_gradient_norms(pairs, self._gradient_clipping)
+            optimizer.apply_gradients(pairs)
+
+    def _draw(
+        self, policy: Any, time_steps: TimeStep, stream: int = _ACTION_STREAM
+    ) -> sampling.Draw:
+        def compute() -> sampling.Draw:
+            nest_utils.assert_same_structure(time_steps, self.time_step_spec)
+            batch_size = nest_utils.get_outer_shape(time_steps, self.time_step_spec)[0]
+            step = policy.distribution(
+                time_steps, policy_state=policy.get_initial_state(batch_size)
+            )
+            counter = self.train_step_counter
+            return sampling.draw(step.action, self.action_spec, self._seed, counter, stream)
+
+        return update_scope.once((self, stream, time_steps), compute)
+
+    def _debug(self, report: summaries.Report) -> None:
+        if self._debug_summaries:
+            self._report(report)
+
+    def _report(self, report: summaries.Report) -> None:
+        if (scope := update_scope.current()) is not None:
+            scope.reports.append(report)
+        elif (recording := summaries.recording()) is not None:
+            self._publish(recording, [report], self.train_step_counter)
+
+    def _publish(self, recording: tf.Tensor, reports: list[summaries.Report], step: Any) -> None:
+        publish = self._relay.post_reports if xla_relay.in_xla() else summaries.write_if
+        publish(recording, reports, step)
+
+    @property
+    def _critics(self) -> tuple[Any, Any]:
+        return self._critic_network_1, self._critic_network_2
+
+    def _forward_pass_state(self) -> list[tf.Variable]:
+        networks = (self._actor_network, *self._critics)
+        return _unique([v for network in networks for v in network.variables if not v.trainable])
+
+    def _convert_optimizer_to_legacy(self, optimizer: Any) -> Any:
+        """Stock trains with a copy, which loses later changes to the user's optimiser."""
+        return optimizer
+
+
+def _q_values(
+    critics: Sequence[Any], time_steps: TimeStep, actions: Any, training: bool = False
+) -> list[tf.Tensor]:
+    inputs = (time_steps.observation, actions)
+    outputs = [c(inputs, step_type=time_steps.step_type, training=training)[0] for c in critics]
+    return [tf.cast(q, tf.float32) for q in outputs]
+
+
+def _total(mean_loss: tf.Tensor, networks: Sequence[Any]) -> tf.Tensor:
+    """Adds the networks' penalties and takes this replica's share, since gradients are summed."""
+    loss = tf.add_n(
+        [mean_loss, *(tf.reduce_sum(p) for network in networks for p in network.losses)]
+    )
+    replicas = tf.distribute.get_strategy().num_replicas_in_sync
+    return loss if replicas == 1 else loss / replicas
+
+
+def _loss_and_gradients(
+    name: str, objective: _Objective
+) -> tuple[tf.Tensor, list[tuple[Any, Any]]]:
+    with tf.GradientTape(watch_accessed_variables=False) as tape:
+        tape.watch(objective.variables)
+        loss = objective.loss()
+    gradients = tape.gradient(loss, objective.variables)
+    pairs = [(g, v) for g, v in zip(gradients, objective.variables, strict=True) if g is not None]
+    if not pairs:
+        raise ValueError(f"the {name} loss depends on no trainable {name} variable")
+    return loss, pairs
+
+
+def _unique(objects: Sequence[Any]) -> list[Any]:
+    return list({id(item): item for item in objects}.values())
+
+
+def _constructor_signature() -> inspect.Signature:
+    stock = inspect.signature(sac_agent.SacAgent.__init__)
+    ours = inspect.signature(SacAgent.__init__).parameters.values()
+    extra = [parameter for parameter in ours if parameter.kind is parameter.KEYWORD_ONLY]
+    return stock.replace(parameters=[*stock.parameters.values(), *extra])
+
+
+# `help()` and editors then show stock's arguments in place of `*args`.
+SacAgent.__init__.__signature__ = _constructor_signature()  # type: ignore[attr-defined]

@@ -1,0 +1,51 @@
+"""The `tfa-ext` command. Nothing here imports TensorFlow until a command runs."""
+
+import argparse
+import json
+import sys
+from collections.abc import Sequence
+from typing import NoReturn
+
+from tfa_ext.cli import console, train
+
+_COMMANDS = {"train": train}
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        self.exit(2, f"{self.prog}: error: {message}\n")
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    """Runs one command and returns its exit status."""
+    args = _parser().parse_args(argv)
+    command = _COMMANDS[args.command]
+    try:
+        with console.stdout_to_stderr():
+            console.load_library(args.traceback)
+            outcome = command.run(args)
+    except KeyboardInterrupt:
+        print("tfa-ext: interrupted", file=sys.stderr)
+        return 130
+    except Exception as error:
+        if args.traceback:
+            raise
+        print(f"tfa-ext: error: {console.one_line(error)}", file=sys.stderr)
+        return 1
+    print(json.dumps(outcome) if args.json else command.describe(outcome))
+    return 0
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = _Parser(prog="tfa-ext", description="Fast, correct SAC for TF-Agents.")
+    commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
+    for name, module in _COMMANDS.items():
+        command = commands.add_parser(name, help=module.__doc__, description=module.__doc__)
+        module.add_arguments(command)
+        command.add_argument(
+            "--json", action="store_true", help="print the result as one JSON object"
+        )
+        command.add_argument(
+            "--traceback", action="store_true", help="show TensorFlow's logs and errors in full"
+        )
+    return parser

@@ -1,0 +1,59 @@
+"""Keeps the terminal for results, progress and errors that a user can act on."""
+
+import contextlib
+import importlib
+import os
+import re
+import sys
+from collections.abc import Iterator
+
+_PYTHON_ERROR = re.compile(r"^[\w.]*(Error|Exception)\b.*", re.MULTILINE)
+_FAILED_ASSERTION = re.compile(r"assertion failed: \[(.*)\]")
+
+
+def load_library(verbose: bool) -> None:
+    """Imports TensorFlow and TF-Agents, without their notices about GPUs and deprecations."""
+    # As with `python -m`, so that `my_module:MyEnv-v0` finds a file in the current folder.
+    sys.path.append(os.getcwd())
+    if verbose:
+        return
+    os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
+    with open(os.devnull, "w") as nowhere, _redirect(2, nowhere.fileno()):
+        importlib.import_module("tf_agents")
+    sys.modules["tensorflow"].get_logger().setLevel("ERROR")
+
+
+def stdout_to_stderr() -> contextlib.AbstractContextManager[None]:
+    """Keeps whatever an environment prints, from Python or C, out of the command's result."""
+    return _redirect(1, 2)
+
+
+def one_line(error: Exception) -> str:
+    """The cause of an error, without the graph trace that TensorFlow wraps around it."""
+    text = str(error)
+    if type(error).__module__.startswith("tensorflow"):
+        if found := _FAILED_ASSERTION.search(text):
+            return found[1]
+        if found := _PYTHON_ERROR.search(text):
+            return found[0]
+    elif not isinstance(error, (ValueError, OSError, ImportError)):
+        text = f"{type(error).__name__}: {text} (--traceback shows where)"
+    return " ".join(text.split())
+
+
+@contextlib.contextmanager
+def _redirect(descriptor: int, to: int) -> Iterator[None]:
+    _flush()
+    original = os.dup(descriptor)
+    os.dup2(to, descriptor)
+    try:
+        yield
+    finally:
+        _flush()
+        os.dup2(original, descriptor)
+        os.close(original)
+
+
+def _flush() -> None:
+    sys.stdout.flush()
+    sys.stderr.flush()

@@ -1,0 +1,76 @@
+"""Train SAC on an environment, with curves for TensorBoard."""
+
+import argparse
+import dataclasses
+import re
+import shlex
+import sys
+import time
+from pathlib import Path
+from typing import Any
+
+
+def _widths(text: str) -> list[int]:
+    try:
+        return [int(width) for width in text.split(",")]
+    except ValueError:
+        raise argparse.ArgumentTypeError(f"expected widths such as 256,256, got {text!r}") from None
+
+
+# Each is an argument of `train_sac`, which holds the defaults.
+_OPTIONS: dict[str, tuple[Any, str]] = {
+    "steps": (int, "environment transitions to train for (100000)"),
+    "seed": (int, "the same seed gives the same run (0)"),
+    "hidden": (_widths, "layer widths of the actor and the critics (256,256)"),
+    "batch_size": (int, "transitions per update (256)"),
+    "learning_rate": (float, "Adam's learning rate (0.001)"),
+    "gamma": (float, "discount per step (0.99)"),
+    "num_envs": (int, "environments stepped side by side (1)"),
+    "updates_per_step": (float, "updates per environment transition (1)"),
+    "warmup_steps": (int, "transitions before the first update (256)"),
+    "buffer_size": (int, "transitions kept for replay (1000000)"),
+    "precision": (str, "float32, or bfloat16 on a CPU that has its instructions (float32)"),
+    "summary_interval": (int, "updates between summaries (500)"),
+    "eval_interval": (int, "steps between evaluations (a tenth of the run, 1000 to 10000)"),
+}
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    """Declares the command's flags."""
+    parser.add_argument("env", metavar="ENV", help="such as Pendulum-v1 or my_module:MyEnv-v0")
+    parser.add_argument("--logdir", metavar="RUN", help="an unused run folder (runs/ENV-TIME)")
+    for name, (kind, text) in _OPTIONS.items():
+        parser.add_argument(f"--{name.replace('_', '-')}", type=kind, metavar="X", help=text)
+    parser.add_argument("--jit-compile", action="store_true", help="compile the update with XLA")
+
+
+def run(args: argparse.Namespace) -> dict[str, Any]:
+    """Trains, and returns the result's fields."""
+    from tfa_ext import training
+
+    training.tune_threads()
+    name = re.sub(r"[^\w.-]+", "_", args.env)
+    logdir = Path(args.logdir or f"runs/{name}-{time.strftime('%Y%m%d-%H%M%S')}").expanduser()
+    options = {key: value for key in _OPTIONS if (value := getattr(args, key)) is not None}
+    try:
+        result = training.train_sac(
+            args.env, args.logdir or logdir, progress=True, jit_compile=args.jit_compile, **options
+        )
+    except training.Interrupted as interrupt:
+        result = interrupt.result
+    return {**dataclasses.asdict(result), "logdir": str(logdir)}
+
+
+def describe(outcome: dict[str, Any]) -> str:
+    """The result for a person to read."""
+    verb = "Trained for" if outcome["complete"] else "Stopped and saved after"
+    lines = [f"{verb} {outcome['steps']:,} steps in {outcome['seconds']:.1f} s."]
+    if outcome["eval_return"] is not None:
+        lines.append(
+            f"Return: {outcome['eval_return']:.5g} (greedy, {outcome['eval_episodes']} unseen episodes)"
+        )
+    # The one beside this Python, since its environment may not be on the PATH.
+    tensorboard = Path(sys.executable).with_name("tensorboard")
+    program = str(tensorboard) if tensorboard.exists() else "tensorboard"
+    lines.append(f"Curves: {shlex.join([program, '--logdir', outcome['logdir']])}")
+    return "\n".join(lines)

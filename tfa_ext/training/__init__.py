@@ -1,0 +1,23 @@
+"""Joins an agent to an environment: replay, the training loop, evaluation and run folders."""
+
+from tfa_ext.training.evaluation import Evaluator
+from tfa_ext.training.hparams import write_hparams
+from tfa_ext.training.replay import ReplayBuffer
+from tfa_ext.training.sac_run import load_agent, train_sac
+from tfa_ext.training.settings import TrainSettings
+from tfa_ext.training.threads import tune_threads
+from tfa_ext.training.trainer import Interrupted, Trainer, TrainResult, train
+
+__all__ = [
+    "Evaluator",
+    "Interrupted",
+    "ReplayBuffer",
+    "TrainResult",
+    "TrainSettings",
+    "Trainer",
+    "load_agent",
+    "train",
+    "train_sac",
+    "tune_threads",
+    "write_hparams",
+]

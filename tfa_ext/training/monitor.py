@@ -1,0 +1,56 @@
+"""Shows a run's progress in TensorBoard and on the terminal."""
+
+import numpy as np
+import tqdm
+from tf_agents.trajectories.time_step import TimeStep
+
+from tfa_ext.agents import summaries
+from tfa_ext.agents.summaries import Kind, Reading
+from tfa_ext.training.episodes import EpisodeTracker
+
+HEADLINE_TAGS = ("eval/return", "episode/return", "speed/steps_per_second")
+
+
+class Monitor:
+    """Writes to the default writer, against environment steps."""
+
+    def __init__(self, num_envs: int, interval: int, bar: tqdm.tqdm) -> None:
+        self._episodes = EpisodeTracker(num_envs)
+        self._interval, self._bar = interval, bar
+        self._postfix: dict[str, str] = {}
+        self._start_window(0)
+
+    def on_steps(self, steps: int, time_steps: TimeStep, seconds: float) -> None:
+        """Takes in a block of time steps; `steps` is the run's total after it."""
+        self._finished.append(self._episodes.update(time_steps))
+        self._seconds += seconds
+        self._bar.update(min(steps, self._bar.total) - self._bar.n)
+        if steps - self._window_start >= self._interval:
+            self.write_window(steps)
+
+    def write_window(self, steps: int) -> None:
+        """Writes the speed and the episodes since the last write."""
+        if steps == self._window_start:
+            return
+        speed = (steps - self._window_start) / self._seconds
+        readings = [Reading("speed/steps_per_second", Kind.MEAN, speed)]
+        returns, lengths = np.concatenate(self._finished).T
+        if len(returns):
+            readings.append(Reading("episode/return", Kind.MEAN, returns))
+            readings.append(Reading("episode/length", Kind.MEAN, lengths))
+            self._show("return", returns)
+        summaries.write(readings, steps)
+        self._start_window(steps)
+
+    def on_evaluation(self, steps: int, returns: np.ndarray) -> None:
+        """Takes in the returns of greedy episodes."""
+        summaries.write([Reading("eval/return", Kind.MEAN, returns)], steps)
+        self._show("eval", returns)
+
+    def _start_window(self, steps: int) -> None:
+        self._window_start, self._seconds = steps, 0.0
+        self._finished: list[np.ndarray] = []
+
+    def _show(self, name: str, returns: np.ndarray) -> None:
+        self._postfix[name] = f"{returns.mean():.5g}"
+        self._bar.set_postfix(self._postfix, refresh=False)

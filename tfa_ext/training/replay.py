@@ -1,0 +1,118 @@
+"""A uniform replay buffer in host memory."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+import tensorflow as tf
+from tf_agents.trajectories.time_step import StepType, TimeStep
+
+
+class Batch(NamedTuple):
+    """Sampled transitions."""
+
+    observation: Any
+    action: Any
+    reward: Any
+    discount: Any
+    next_observation: Any
+
+
+class ReplayBuffer:
+    """A ring of time steps that holds each observation once and samples only real transitions.
+
+    Step `t` of environment `i` lies in slot `t * num_envs + i`, so its successor lies `num_envs`
+    slots on. An episode's final observation takes a slot too, and counts towards `capacity`.
+    """
+
+    def __init__(
+        self,
+        time_step_spec: TimeStep,
+        action_spec: Any,
+        capacity: int,
+        num_envs: int = 1,
+        seed: int | None = None,
+    ) -> None:
+        self._num_envs = num_envs
+        self._slots = (-(-capacity // num_envs) + 1) * num_envs
+        self._time_steps, self._actions = tf.nest.map_structure(
+            lambda spec: np.zeros(
+                (self._slots, *spec.shape), tf.as_dtype(spec.dtype).as_numpy_dtype
+            ),
+            (time_step_spec, action_spec),
+        )
+        self._written = 0
+        # The slots that start a transition, oldest first, as a ring of their own.
+        self._starts = np.zeros(self._slots, np.int64)
+        self._is_start = np.zeros(self._slots, bool)
+        self._oldest = self._size = 0
+        self._rng = np.random.default_rng(seed)
+
+    def __len__(self) -> int:
+        return self._size
+
+    @property
+    def transition_bytes(self) -> int:
+        """The size of one sampled transition."""
+        stored = (self._time_steps, self._time_steps.observation, self._actions)
+        return sum(array.nbytes for array in tf.nest.flatten(stored)) // self._slots
+
+    def start(self, time_step: TimeStep) -> None:
+        """Stores the `[num_envs]` time step that the next `add` goes on from."""
+        self._append(tf.nest.map_structure(lambda leaf: np.asarray(leaf)[None], time_step))
+
+    def add(self, actions: Any, next_time_steps: TimeStep) -> int:
+        """Stores `[time, num_envs]` actions and their outcomes; returns the new transitions' count."""
+        if not self._written:
+            raise RuntimeError("call start() with the first time step before add()")
+        length, room = len(next_time_steps.step_type), self._slots // self._num_envs - 1
+        if length > room:
+            return sum(
+                self.add(*_slice((actions, next_time_steps), slice(first, first + room)))
+                for first in range(0, length, room)
+            )
+        slots = self._slots_from(self._written - self._num_envs, length)
+        _store(self._actions, slots, actions)
+        self._append(next_time_steps)
+        starts = slots[self._time_steps.step_type[slots] != StepType.LAST]
+        self._is_start[starts] = True
+        self._starts.put(self._oldest + self._size + np.arange(len(starts)), starts, mode="wrap")
+        self._size += len(starts)
+        return len(starts)
+
+    def sample(self, *shape: int) -> Batch:
+        """Transitions drawn uniformly with replacement, with `shape` as the outer dimensions."""
+        if not self._size and np.prod(shape):
+            raise ValueError("cannot sample from an empty replay buffer")
+        picks = self._rng.integers(self._oldest, self._oldest + self._size, shape)
+        now = self._starts.take(picks, mode="wrap")
+        then = now + self._num_envs
+        steps = self._time_steps
+        return Batch(
+            *_take((steps.observation, self._actions), now),
+            *_take((steps.reward, steps.discount, steps.observation), then),
+        )
+
+    def _append(self, time_steps: TimeStep) -> None:
+        slots = self._slots_from(self._written, len(time_steps.step_type))
+        overwritten = int(np.count_nonzero(self._is_start[slots]))
+        self._oldest = (self._oldest + overwritten) % self._slots
+        self._size -= overwritten
+        self._is_start[slots] = False
+        _store(self._time_steps, slots, time_steps)
+        self._written += len(slots)
+
+    def _slots_from(self, first: int, length: int) -> np.ndarray:
+        return (first + np.arange(length * self._num_envs)) % self._slots
+
+
+def _store(arrays: Any, slots: np.ndarray, values: Any) -> None:
+    for array, value in zip(tf.nest.flatten(arrays), tf.nest.flatten(values), strict=True):
+        array[slots] = np.reshape(value, (len(slots), *array.shape[1:]))
+
+
+def _take(arrays: Any, slots: np.ndarray) -> Any:
+    return tf.nest.map_structure(lambda array: array.take(slots, axis=0, mode="wrap"), arrays)
+
+
+def _slice(nest: Any, part: slice) -> Any:
+    return tf.nest.map_structure(lambda leaf: leaf[part], nest)

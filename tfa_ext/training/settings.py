@@ -1,0 +1,45 @@
+"""The settings of the training loop."""
+
+import dataclasses
+import math
+import numbers
+from typing import Any
+
+
+@dataclasses.dataclass(frozen=True)
+class TrainSettings:
+    """A step is one environment transition; restarting an episode is not a step."""
+
+    steps: int = 100_000
+    seed: int = 0  # Of the replay buffer's sampling.
+    batch_size: int = 256
+    updates_per_step: float = 1.0
+    warmup_steps: int = 256  # Collected before the first update.
+    buffer_size: int = 1_000_000
+    summary_interval: int = 500  # In updates.
+    eval_interval: int | None = None  # In steps. None: a tenth of the run, from 1,000 to 10,000.
+    eval_episodes: int = 20  # Of the final evaluation; the others take one per row.
+    jit_compile: bool = False
+
+    def __post_init__(self) -> None:
+        for name in ("steps", "batch_size", "buffer_size", "summary_interval", "eval_episodes"):
+            check_count(name, getattr(self, name))
+        check_count("seed", self.seed, least=0)
+        check_count("warmup_steps", self.warmup_steps, least=0)
+        if self.eval_interval is not None:
+            check_count("eval_interval", self.eval_interval)
+        if not 0 < self.updates_per_step < math.inf:
+            raise ValueError(
+                f"updates_per_step: expected a positive number, got {self.updates_per_step}"
+            )
+
+    @property
+    def steps_between_evaluations(self) -> int:
+        """`eval_interval`, with its default worked out."""
+        return self.eval_interval or min(max(self.steps // 10, 1_000), 10_000)
+
+
+def check_count(name: str, value: Any, least: int = 1) -> None:
+    """Raises ValueError unless `value` is a whole number of at least `least`."""
+    if not isinstance(value, numbers.Integral) or int(value) < least:
+        raise ValueError(f"{name}: expected a whole number from {least}, got {value!r}")
