@@ -10,28 +10,17 @@ import sys
 def select_keras_2() -> None:
     """Makes `tf.keras` Keras 2, whether or not TensorFlow has been imported."""
     # With TensorFlow 2.15 `keras` is Keras 2 already, and `tf_keras` would be a second copy.
-    if _keras_is_version_2() or importlib.util.find_spec("tf_keras") is None:
+    if _keras_is_version_2():
         return
+    if importlib.util.find_spec("tf_keras") is None:
+        raise ImportError(
+            "TF-Agents needs Keras 2. Install the tf-keras that matches your TensorFlow: "
+            'for 2.17, run `pip install "tf-keras==2.17.*"`'
+        )
     already_selected = os.environ.get("TF_USE_LEGACY_KERAS") in ("1", "true", "True")
     os.environ["TF_USE_LEGACY_KERAS"] = "1"
     if "tensorflow" in sys.modules and not already_selected:
         _rebind_tensorflow()
-
-
-def require_keras_2() -> None:
-    """Raises ImportError, with the remedy, unless TF-Agents was built on Keras 2."""
-    from tf_agents.networks import network
-
-    layer_module = network.Network.__base__.__module__
-    if layer_module.startswith("tf_keras") or _keras_is_version_2():
-        return
-    if importlib.util.find_spec("tf_keras") is None:
-        series = ".".join(sys.modules["tensorflow"].__version__.split(".")[:2])
-        raise ImportError(f'TF-Agents needs Keras 2: run `pip install "tf-keras=={series}.*"`')
-    raise ImportError(
-        "TF-Agents needs Keras 2 but was imported with Keras 3: "
-        "put `import tfa_ext` above the first import of `tf_agents`"
-    )
 
 
 def _keras_is_version_2() -> bool:

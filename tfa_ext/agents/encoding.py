@@ -26,7 +26,8 @@ class ObservationEncoder(tf.Module):
             usable = leaf.dtype.is_floating or leaf.dtype.is_integer or leaf.dtype.is_bool
             if not usable or not leaf.shape.is_fully_defined():
                 raise ValueError(
-                    f"{path}: expected real numbers of a fixed shape, got {leaf.dtype.name} {leaf.shape}"
+                    f"{path}: expected real numbers of a fixed shape, "
+                    f"got {leaf.dtype.name} {leaf.shape}"
                 )
         self._specs = tuple(leaf for _, leaf in leaves)
         self._classes = tuple(_class_count(leaf) for leaf in self._specs)

@@ -74,8 +74,18 @@ def make_sac_agent(
         "train_step_counter": counter,
     }
     options = defaults | {k: v for k, v in agent_options.items() if v is not None}
+    if isinstance(options["gamma"], numbers.Real) and not 0 <= float(options["gamma"]) <= 1:
+        raise ValueError(f"gamma: expected a number from 0 to 1, got {options['gamma']}")
     agent = SacAgent(time_step_spec, action_spec, seed=seed, normalizer=encoder, **options)
     agent.initialize()
+    if (
+        options["critic_optimizer"]
+        is options["actor_optimizer"]
+        is options["alpha_optimizer"]
+        is adam
+    ):
+        # A `tf.function` that has to create them traces the whole update twice.
+        adam._create_all_weights(agent.trained_variables)
     return agent
 
 

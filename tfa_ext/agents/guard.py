@@ -27,7 +27,7 @@ def batch_checks(transition: Any, weights: Any) -> list[Check]:
         "weights": () if weights is None else tf.cast(weights, tf.float32),
     }
     return [
-        (f"the batch's {path}", half_squared_norm([leaf]))
+        (f"the {path} of the batch", half_squared_norm([leaf]))
         for path, leaf in nest_utils.flatten_with_joined_paths(parts)
         if leaf.dtype.is_floating
     ]

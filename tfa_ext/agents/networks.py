@@ -1,7 +1,8 @@
 """The default actor and critic: ReLU networks over any nest of observations and actions."""
 
+import itertools
 import zlib
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -16,7 +17,9 @@ _LOG_STD_MIN, _LOG_STD_MAX = -5.0, 2.0
 # bounds. An untrained policy therefore explores as a uniform one would.
 _LOG_STD_START = 0.76
 
-Encoder = Callable[[Any], tf.Tensor]
+# Up to this many weights times rows, op overhead outweighs the products, and XLA removes it.
+# Above, graph mode wins by running the networks on separate cores.
+_XLA_MAX_WORK = 10_000_000
 
 
 class Mlp(tf.keras.layers.Layer):
@@ -35,7 +38,7 @@ class Mlp(tf.keras.layers.Layer):
         self._precision = precision
         self.kernels, self.biases = [], []
         last = len(sizes) - 2
-        for index, shape in enumerate(zip(sizes, sizes[1:], strict=False)):
+        for index, shape in enumerate(itertools.pairwise(sizes)):
             limit = shape[0] ** -0.5 * (output_scale if index == last else 1.0)
             for weights, kind, size in (
                 (self.kernels, "kernel", shape),
@@ -48,14 +51,27 @@ class Mlp(tf.keras.layers.Layer):
         last = len(self.kernels) - 1
         for index, (kernel, bias) in enumerate(zip(self.kernels, self.biases, strict=True)):
             dtype = self._precision if 0 < index < last else tf.float32
-            rows, kernel, bias = (tf.cast(t, dtype) for t in (rows, kernel, bias))
-            rows = tf.nn.bias_add(tf.matmul(rows, kernel), bias)
+            product = tf.matmul(tf.cast(rows, dtype), tf.cast(kernel, dtype))
+            rows = tf.nn.bias_add(tf.cast(product, tf.float32), bias)
             if index < last:
                 rows = tf.nn.relu(rows)
         return rows
 
 
-class ActorNetwork(network.Network):
+class _BuiltNetwork(network.Network):
+    """A network whose constructor makes its variables."""
+
+    def __init__(self, input_spec: Any, output_spec: Any, name: str) -> None:
+        super().__init__(input_tensor_spec=input_spec, name=name)
+        self._output_spec = output_spec
+        self.built = True
+
+    def create_variables(self, input_tensor_spec: Any = None, **kwargs: Any) -> Any:
+        """Stock runs a random input through the network, and cannot draw one for every dtype."""
+        return self._output_spec
+
+
+class ActorNetwork(_BuiltNetwork):
     """Maps an observation to a `SquashedNormal` for each action leaf."""
 
     def __init__(
@@ -68,8 +84,7 @@ class ActorNetwork(network.Network):
         seed: int,
         name: str = "actor",
     ) -> None:
-        super().__init__(input_tensor_spec=observation_spec, name=name)
-        self._action_spec = action_spec
+        super().__init__(observation_spec, action_spec, name)
         self.encoder = encoder
         self._sizes = [spec.shape.num_elements() for spec in tf.nest.flatten(action_spec)]
         sizes = [encoder.size, *hidden, 2 * sum(self._sizes)]
@@ -79,7 +94,7 @@ class ActorNetwork(network.Network):
         outputs = tf.split(self.mlp(self.encoder(observation)), self._sizes * 2, axis=1)
         outer_shape = _outer_shape(observation, self.input_tensor_spec)
         distributions = []
-        for index, spec in enumerate(tf.nest.flatten(self._action_spec)):
+        for index, spec in enumerate(tf.nest.flatten(self._output_spec)):
             loc, raw_std = (
                 _unfold(tf.cast(rows, spec.dtype), outer_shape, spec.shape)
                 for rows in outputs[index :: len(self._sizes)]
@@ -87,10 +102,10 @@ class ActorNetwork(network.Network):
             share = tf.sigmoid(raw_std + _LOG_STD_START)
             log_std = _LOG_STD_MIN + (_LOG_STD_MAX - _LOG_STD_MIN) * share
             distributions.append(SquashedNormal(loc, log_std, *center_and_radius(spec)))
-        return tf.nest.pack_sequence_as(self._action_spec, distributions), network_state
+        return tf.nest.pack_sequence_as(self._output_spec, distributions), network_state
 
 
-class CriticNetwork(network.Network):
+class CriticNetwork(_BuiltNetwork):
     """Maps an observation and an action to a Q value."""
 
     def __init__(
@@ -103,9 +118,9 @@ class CriticNetwork(network.Network):
         seed: int,
         name: str = "critic",
     ) -> None:
-        super().__init__(input_tensor_spec=(observation_spec, action_spec), name=name)
-        # A bound method is not tracked: the statistics belong to the actor, and have no target copy.
-        self._encode: Encoder = encoder.__call__
+        super().__init__((observation_spec, action_spec), tf.TensorSpec(()), name)
+        # A bound method is not tracked: the actor owns the statistics, and targets share them.
+        self._encode = encoder.__call__
         action_size = sum(spec.shape.num_elements() for spec in tf.nest.flatten(action_spec))
         self.mlp = Mlp([encoder.size + action_size, *hidden, 1], precision, seed, name)
 
@@ -120,6 +135,14 @@ class CriticNetwork(network.Network):
 
         q = self.mlp(update_scope.once((self._encode.__self__, "joined", inputs), join))
         return _unfold(q, _outer_shape(observation, observation_spec), []), network_state
+
+
+def xla_is_faster(networks: Sequence[Any], batch_size: int) -> bool:
+    """Whether these are default networks small enough to train faster under XLA on a CPU."""
+    if not all(isinstance(n, _BuiltNetwork) for n in networks):
+        return False
+    kernels = [kernel for n in networks for kernel in n.mlp.kernels]
+    return batch_size * sum(kernel.shape.num_elements() for kernel in kernels) <= _XLA_MAX_WORK
 
 
 def _outer_shape(values: Any, spec: Any) -> list[Any]:

@@ -17,8 +17,11 @@ from tfa_ext.agents import (
     diagnostics,
     guard,
     losses,
+    networks,
+    optimizers,
     sampling,
     summaries,
+    target_updates,
     update_scope,
     xla_relay,
 )
@@ -65,13 +68,11 @@ class SacAgent(sac_agent.SacAgent):
         """Both critics' error against the soft Bellman backup."""
         nest_utils.assert_same_structure(actions, self.action_spec)
         valid = boundaries.validity(time_steps.step_type)
-        policy = self.policy
-        next_draw = self._draw(policy, next_time_steps, _NEXT_ACTION_STREAM)
-        targets = (self._target_critic_network_1, self._target_critic_network_2)
+        next_draw = self._draw(self.policy, next_time_steps, _NEXT_ACTION_STREAM)
         td_targets = losses.td_targets(
             reward_scale_factor * next_time_steps.reward,
             gamma * next_time_steps.discount,
-            tf.minimum(*_q_values(targets, next_time_steps, next_draw.action)),
+            tf.minimum(*_q_values(self._target_critics, next_time_steps, next_draw.action)),
             next_draw.log_pi,
             tf.exp(self._log_alpha),
         )
@@ -108,12 +109,24 @@ class SacAgent(sac_agent.SacAgent):
         )
         return loss
 
+    @property
+    def trained_variables(self) -> list[tf.Variable]:
+        """What the optimisers change: unlike `trainable_variables`, no target network."""
+        owners = (*self._critics, self._actor_network)
+        return _unique(
+            [*(v for owner in owners for v in owner.trainable_variables), self._log_alpha]
+        )
+
     def flush(self) -> None:
         """Writes the summaries and raises the error of the last XLA-compiled call to `train`.
 
         XLA can do neither, so they otherwise wait until the compiled function is called again.
         """
         self._relay.deliver()
+
+    def prefers_xla(self, batch_size: int) -> bool:
+        """Whether `train` is known to compile, and to be faster for it."""
+        return networks.xla_is_faster([self._actor_network, *self._critics], batch_size)
 
     def _train(self, experience: Any, weights: Any) -> LossInfo:
         """Takes all gradients at the current weights, checks them, then applies all or none."""
@@ -215,7 +228,7 @@ class SacAgent(sac_agent.SacAgent):
             pairs = [pair for owner, group in updates if owner is optimizer for pair in group]
             if self._gradient_clipping is not None:
                 pairs = eager_utils.clip_gradient_norms(pairs, self._gradient_clipping)
-            optimizer.apply_gradients(pairs)
+            optimizers.apply_gradients(optimizer, pairs)
 
     def _draw(
         self, policy: Any, time_steps: TimeStep, stream: int = _ACTION_STREAM
@@ -249,9 +262,16 @@ class SacAgent(sac_agent.SacAgent):
     def _critics(self) -> tuple[Any, Any]:
         return self._critic_network_1, self._critic_network_2
 
+    @property
+    def _target_critics(self) -> tuple[Any, Any]:
+        return self._target_critic_network_1, self._target_critic_network_2
+
     def _forward_pass_state(self) -> list[tf.Variable]:
-        networks = (self._actor_network, *self._critics)
-        return _unique([v for network in networks for v in network.variables if not v.trainable])
+        owners = (self._actor_network, *self._critics)
+        return _unique([v for network in owners for v in network.variables if not v.trainable])
+
+    def _get_target_updater(self, tau: Any = 1.0, period: Any = 1) -> Any:
+        return target_updates.make_updater(self._critics, self._target_critics, tau, period)
 
     def _convert_optimizer_to_legacy(self, optimizer: Any) -> Any:
         """Stock trains with a copy, which loses later changes to the user's optimiser."""
@@ -266,11 +286,9 @@ def _q_values(
     return [tf.cast(q, tf.float32) for q in outputs]
 
 
-def _total(mean_loss: tf.Tensor, networks: Sequence[Any]) -> tf.Tensor:
+def _total(mean_loss: tf.Tensor, owners: Sequence[Any]) -> tf.Tensor:
     """Adds the networks' penalties and takes this replica's share, since gradients are summed."""
-    loss = tf.add_n(
-        [mean_loss, *(tf.reduce_sum(p) for network in networks for p in network.losses)]
-    )
+    loss = tf.add_n([mean_loss, *(tf.reduce_sum(p) for network in owners for p in network.losses)])
     replicas = tf.distribute.get_strategy().num_replicas_in_sync
     return loss if replicas == 1 else loss / replicas
 

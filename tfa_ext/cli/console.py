@@ -1,6 +1,7 @@
 """Keeps the terminal for results, progress and errors that a user can act on."""
 
 import contextlib
+import gc
 import importlib
 import os
 import re
@@ -19,7 +20,12 @@ def load_library(verbose: bool) -> None:
         return
     os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
     with open(os.devnull, "w") as nowhere, _redirect(2, nowhere.fileno()):
+        # The import makes millions of objects that live for good. Scanning them for garbage, then
+        # and at exit, would take seconds.
+        gc.disable()
         importlib.import_module("tf_agents")
+        gc.freeze()
+        gc.enable()
     sys.modules["tensorflow"].get_logger().setLevel("ERROR")
 
 

@@ -41,7 +41,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--logdir", metavar="RUN", help="an unused run folder (runs/ENV-TIME)")
     for name, (kind, text) in _OPTIONS.items():
         parser.add_argument(f"--{name.replace('_', '-')}", type=kind, metavar="X", help=text)
-    parser.add_argument("--jit-compile", action="store_true", help="compile the update with XLA")
+    parser.add_argument(
+        "--jit-compile",
+        action=argparse.BooleanOptionalAction,
+        help="compile the update with XLA (for small networks)",
+    )
 
 
 def run(args: argparse.Namespace) -> dict[str, Any]:
@@ -66,9 +70,8 @@ def describe(outcome: dict[str, Any]) -> str:
     verb = "Trained for" if outcome["complete"] else "Stopped and saved after"
     lines = [f"{verb} {outcome['steps']:,} steps in {outcome['seconds']:.1f} s."]
     if outcome["eval_return"] is not None:
-        lines.append(
-            f"Return: {outcome['eval_return']:.5g} (greedy, {outcome['eval_episodes']} unseen episodes)"
-        )
+        episodes = f"greedy, {outcome['eval_episodes']} unseen episodes"
+        lines.append(f"Return: {outcome['eval_return']:.5g} ({episodes})")
     # The one beside this Python, since its environment may not be on the PATH.
     tensorboard = Path(sys.executable).with_name("tensorboard")
     program = str(tensorboard) if tensorboard.exists() else "tensorboard"

@@ -3,10 +3,11 @@
 from tfa_ext.training.evaluation import Evaluator
 from tfa_ext.training.hparams import write_hparams
 from tfa_ext.training.replay import ReplayBuffer
+from tfa_ext.training.run import Interrupted, TrainResult, train
 from tfa_ext.training.sac_run import load_agent, train_sac
 from tfa_ext.training.settings import TrainSettings
 from tfa_ext.training.threads import tune_threads
-from tfa_ext.training.trainer import Interrupted, Trainer, TrainResult, train
+from tfa_ext.training.trainer import Trainer
 
 __all__ = [
     "Evaluator",

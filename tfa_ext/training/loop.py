@@ -13,96 +13,127 @@ from tfa_ext.training.replay import Batch
 
 
 class Loop:
-    """Runs a block of environment steps and updates, evenly interleaved, as one graph call.
+    """Runs a block of environment steps beside a block of updates, as one graph call.
 
-    The batches are sampled before the block starts. An environment step and an update then depend
-    on each other only through the actor's weights, so they run side by side, and the result does
-    not depend on which is faster.
+    The batches are sampled before the block, and the policy acts on a copy of the weights taken
+    before it. Neither half waits for the other, so the result does not depend on their timing.
     """
 
-    def __init__(self, agent: Any, env: Any, batch_size: int, jit_compile: bool) -> None:
-        self._agent, self._env, self._batch_size = agent, env, batch_size
+    def __init__(
+        self, agent: Any, env: Any, max_updates: int, batch_size: int, jit_compile: bool
+    ) -> None:
+        self._agent, self._env, self._max_updates = agent, env, max_updates
+        self._batch_size, self._jit_compile = batch_size, jit_compile
         self._policy_state = agent.collect_policy.get_initial_state(env.batch_size)
-        self._jit_compile = jit_compile
-        spec = agent.time_step_spec
-        self.action_spec = (agent.action_spec, agent.collect_policy.info_spec)
-        batches = Batch(
-            spec.observation, self.action_spec, spec.reward, spec.discount, spec.observation
-        )
-        self._signature = (
-            tf.TensorSpec((), tf.int32),
-            _with_outer_shape(batches, [None, batch_size]),
-            self._policy_state,
-        )
-        self._compiled: Any = None
+        self._action_spec = (agent.action_spec, agent.collect_policy.info_spec)
+        self._block: Any = None
 
     def __call__(self, env_steps: int, batches: Batch) -> tuple[Any, TimeStep]:
         """Returns each step's action (with the policy's info) and outcome as `[time, envs]` arrays.
 
         The first call binds the default summary writer and the `record_if` condition.
         """
-        if self._compiled is None:
-            self._compiled = tf.function(self._block, autograph=False).get_concrete_function(
-                *self._signature
-            )
-        inputs = tf.nest.map_structure(tf.constant, (np.int32(env_steps), batches))
-        collected, self._policy_state = self._compiled(*inputs, self._policy_state)
+        if self._block is None:
+            self._block = self._compile()
+        counts = np.int32(env_steps), np.int32(len(batches.discount))
+        inputs = tf.nest.map_structure(
+            tf.constant, (*counts, tf.nest.map_structure(self._pad, batches))
+        )
+        collected, self._policy_state = self._block(*inputs, self._policy_state)
+        if self._jit_compile:
+            self._agent.flush()
         return tf.nest.map_structure(np.asarray, collected)
 
-    def _block(self, env_steps: tf.Tensor, batches: Batch, policy_state: Any) -> tuple[Any, Any]:
-        updates = tf.shape(batches.discount)[0]
-        rows = _with_outer_shape(
-            (self.action_spec, self._agent.time_step_spec), [self._env.batch_size]
+    def _pad(self, leaf: np.ndarray) -> np.ndarray:
+        """XLA would compile again for each new number of batches."""
+        if len(leaf) == self._max_updates:
+            return leaf
+        padded = np.zeros((self._max_updates, *leaf.shape[1:]), leaf.dtype)
+        padded[: len(leaf)] = leaf
+        return padded
+
+    def _compile(self) -> Any:
+        spec = self._agent.time_step_spec
+        batches = _with_outer_shape(
+            Batch(
+                spec.observation, self._action_spec, spec.reward, spec.discount, spec.observation
+            ),
+            [self._max_updates, self._batch_size],
         )
+        count = tf.TensorSpec((), tf.int32)
+        update = _trace(self._update, count, batches, jit_compile=self._jit_compile)
+        time_step = _with_outer_shape(spec, [self._env.batch_size])
+        policy = self._agent.collect_policy
+        act = _trace(lambda *inputs: policy.action(*inputs), time_step, self._policy_state)
+        copies = _give_own_copies(act, update.variables)
+
+        def block(
+            env_steps: tf.Tensor, updates: tf.Tensor, batches: Batch, policy_state: Any
+        ) -> Any:
+            for copy, original in copies:
+                copy.assign(original)
+            update(updates, batches)
+            return self._collect(act, env_steps, policy_state)
+
+        return _trace(block, count, count, batches, self._policy_state)
+
+    def _collect(self, act: Any, env_steps: tf.Tensor, policy_state: Any) -> tuple[Any, Any]:
+        def step(index: tf.Tensor, time_step: TimeStep, policy_state: Any, arrays: Any) -> Any:
+            action = act(time_step, policy_state)
+            time_step = self._env.step(action.action)
+            row = ((action.action, action.info), time_step)
+            arrays = tf.nest.map_structure(lambda a, value: a.write(index, value), arrays, row)
+            return index + 1, time_step, action.state, arrays
+
         arrays = tf.nest.map_structure(
-            lambda row: tf.TensorArray(row.dtype, env_steps, element_shape=row.shape), rows
+            lambda row: tf.TensorArray(row.dtype, env_steps, element_shape=row.shape),
+            _with_outer_shape(
+                (self._action_spec, self._agent.time_step_spec), [self._env.batch_size]
+            ),
         )
-        step = tf.function(self._env_step, autograph=False)
-        update = self._update
-        if self._jit_compile:
-            update = tf.function(update, autograph=False, jit_compile=True)
-
-        def collect(until: tf.Tensor, state: Any) -> Any:
-            def body(index: tf.Tensor, time_step: TimeStep, policy_state: Any, arrays: Any) -> Any:
-                action, time_step = step(time_step, policy_state)
-                row = ((action.action, action.info), time_step)
-                arrays = tf.nest.map_structure(lambda a, value: a.write(index, value), arrays, row)
-                return index + 1, time_step, action.state, arrays
-
-            return tuple(tf.while_loop(lambda i, *_: i < until, body, state, parallel_iterations=1))
-
-        def collect_and_update(index: tf.Tensor, state: Any) -> Any:
-            state = collect((index + 1) * env_steps // updates, state)
-            update(tf.nest.map_structure(lambda leaf: tf.gather(leaf, index), batches))
-            return index + 1, state
-
-        state = (tf.constant(0), self._env.current_time_step(), policy_state, arrays)
-        _, state = tf.while_loop(
-            lambda index, _: index < updates, collect_and_update, (0, state), parallel_iterations=1
+        start = (0, self._env.current_time_step(), policy_state, arrays)
+        *_, policy_state, arrays = tf.while_loop(
+            lambda index, *_: index < env_steps, step, start, parallel_iterations=1
         )
-        _, _, policy_state, arrays = collect(env_steps, state)  # All of them, during the warm-up.
         return tf.nest.map_structure(lambda array: array.stack(), arrays), policy_state
 
-    def _env_step(self, time_step: TimeStep, policy_state: Any) -> tuple[PolicyStep, TimeStep]:
-        action = self._agent.collect_policy.action(time_step, policy_state)
-        next_time_step = self._env.step(action.action)
-        return action, tf.nest.map_structure(
-            lambda new, old: tf.ensure_shape(new, old.shape), next_time_step, time_step
-        )
+    def _update(self, count: tf.Tensor, batches: Batch) -> None:
+        def step(index: tf.Tensor) -> tuple[tf.Tensor]:
+            batch = tf.nest.map_structure(lambda leaf: tf.gather(leaf, index), batches)
+            # A constant step type tells the agent that no row needs masking.
+            mid = tf.constant(StepType.MID, shape=[self._batch_size])
+            action, info = batch.action
+            transition = trajectory.Transition(
+                TimeStep(mid, batch.reward, batch.discount, batch.observation),
+                PolicyStep(action, (), info),
+                TimeStep(mid, batch.reward, batch.discount, batch.next_observation),
+            )
+            with tf.compat.v1.get_default_graph().name_scope(None):  # Or tags start with `while/`.
+                self._agent.train(transition)
+            return (index + 1,)
 
-    def _update(self, batch: Batch) -> None:
-        # A constant step type tells the agent that no row needs masking.
-        mid = tf.constant(StepType.MID, shape=[self._batch_size])
-        action, info = batch.action
-        transition = trajectory.Transition(
-            TimeStep(mid, batch.reward, batch.discount, batch.observation),
-            PolicyStep(action, (), info),
-            TimeStep(mid, batch.reward, batch.discount, batch.next_observation),
-        )
-        self._agent.train(transition)
+        tf.while_loop(lambda index: index < count, step, (0,), parallel_iterations=1)
 
 
-def _with_outer_shape(spec: Any, outer: list[int | None]) -> Any:
+def _trace(function: Any, *arguments: Any, jit_compile: bool = False) -> Any:
+    compiled = tf.function(function, autograph=False, jit_compile=jit_compile)
+    return compiled.get_concrete_function(*arguments)
+
+
+def _give_own_copies(function: Any, variables: Any) -> list[tuple[tf.Variable, tf.Variable]]:
+    """Makes a traced function read copies of `variables`; returns (copy, original) pairs."""
+    originals = {id(variable.handle): variable for variable in variables}
+    captures, pairs = list(function.captured_inputs), []
+    for index, capture in enumerate(captures):
+        if (original := originals.get(id(capture))) is not None:
+            copy = tf.Variable(original, trainable=False)
+            captures[index] = copy.handle
+            pairs.append((copy, original))
+    function.set_external_captures(captures)
+    return pairs
+
+
+def _with_outer_shape(spec: Any, outer: list[int]) -> Any:
     return tf.nest.map_structure(
         lambda leaf: tf.TensorSpec([*outer, *leaf.shape], leaf.dtype), tensor_spec.from_spec(spec)
     )

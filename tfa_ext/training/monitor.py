@@ -1,7 +1,6 @@
-"""Shows a run's progress in TensorBoard and on the terminal."""
+"""Shows a run's progress in TensorBoard."""
 
 import numpy as np
-import tqdm
 from tf_agents.trajectories.time_step import TimeStep
 
 from tfa_ext.agents import summaries
@@ -14,17 +13,16 @@ HEADLINE_TAGS = ("eval/return", "episode/return", "speed/steps_per_second")
 class Monitor:
     """Writes to the default writer, against environment steps."""
 
-    def __init__(self, num_envs: int, interval: int, bar: tqdm.tqdm) -> None:
+    def __init__(self, num_envs: int, interval: int) -> None:
         self._episodes = EpisodeTracker(num_envs)
-        self._interval, self._bar = interval, bar
-        self._postfix: dict[str, str] = {}
+        self._interval = interval
+        self.latest: dict[str, str] = {}  # For a progress bar.
         self._start_window(0)
 
     def on_steps(self, steps: int, time_steps: TimeStep, seconds: float) -> None:
         """Takes in a block of time steps; `steps` is the run's total after it."""
         self._finished.append(self._episodes.update(time_steps))
         self._seconds += seconds
-        self._bar.update(min(steps, self._bar.total) - self._bar.n)
         if steps - self._window_start >= self._interval:
             self.write_window(steps)
 
@@ -52,5 +50,4 @@ class Monitor:
         self._finished: list[np.ndarray] = []
 
     def _show(self, name: str, returns: np.ndarray) -> None:
-        self._postfix[name] = f"{returns.mean():.5g}"
-        self._bar.set_postfix(self._postfix, refresh=False)
+        self.latest[name] = f"{returns.mean():.5g}"

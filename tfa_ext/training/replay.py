@@ -61,7 +61,7 @@ class ReplayBuffer:
         self._append(tf.nest.map_structure(lambda leaf: np.asarray(leaf)[None], time_step))
 
     def add(self, actions: Any, next_time_steps: TimeStep) -> int:
-        """Stores `[time, num_envs]` actions and their outcomes; returns the new transitions' count."""
+        """Stores `[time, num_envs]` actions and their outcomes; counts the transitions."""
         if not self._written:
             raise RuntimeError("call start() with the first time step before add()")
         length, room = len(next_time_steps.step_type), self._slots // self._num_envs - 1

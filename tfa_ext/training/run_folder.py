@@ -2,6 +2,9 @@
 
 import json
 import os
+import shutil
+import tempfile
+import weakref
 from pathlib import Path
 from typing import Any
 
@@ -70,8 +73,14 @@ class RunFolder:
         weights = self.path / _WEIGHTS
         if not weights.is_dir():
             raise FileNotFoundError(f"{self.path} has no weights: the run has not ended")
+        # TensorFlow reads a checkpoint's path as a pattern, so `run [1]` would not be found. The
+        # copy lives as long as the agent, whose optimisers read their state on first use.
+        copy = tempfile.mkdtemp()
+        weakref.finalize(agent, shutil.rmtree, copy, ignore_errors=True)
+        for file in weights.iterdir():
+            shutil.copyfile(file, Path(copy, file.name))
         try:
-            status = tf.train.Checkpoint(agent=agent).read(str(weights / "agent"))
+            status = tf.train.Checkpoint(agent=agent).read(str(Path(copy, "agent")))
             status.expect_partial().assert_existing_objects_matched()
         except (tf.errors.OpError, AssertionError, ValueError, RuntimeError, IndexError) as error:
             raise ValueError(f"{weights}: damaged, or made for another agent: {error}") from error

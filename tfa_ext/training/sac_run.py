@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 
 from tfa_ext import agents, environments
+from tfa_ext.training.run import TrainResult, train
 from tfa_ext.training.run_folder import RunFolder
-from tfa_ext.training.settings import TrainSettings, check_count
-from tfa_ext.training.trainer import TrainResult, train
+from tfa_ext.training.settings import MAX_ROWS, TrainSettings, check_count
 from tfa_ext.utils import spec_from_json
 
 _EVAL_ENVS = 5
@@ -32,7 +32,7 @@ def train_sac(
 ) -> TrainResult:
     """What `tfa-ext train` does. `settings` are the fields of `TrainSettings`."""
     TrainSettings(seed=seed, **settings)
-    check_count("num_envs", num_envs)
+    check_count("num_envs", num_envs, most=MAX_ROWS)
     RunFolder(logdir).check_unused()
     # Hashed, so that neighbouring seeds, and training and evaluation, share no episodes.
     train_seed, eval_seed = map(int, np.random.SeedSequence(seed).generate_state(2) >> 1)

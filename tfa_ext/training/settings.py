@@ -5,6 +5,8 @@ import math
 import numbers
 from typing import Any
 
+MAX_ROWS = 1 << 18  # Of a batch, or of an environment.
+
 
 @dataclasses.dataclass(frozen=True)
 class TrainSettings:
@@ -19,11 +21,12 @@ class TrainSettings:
     summary_interval: int = 500  # In updates.
     eval_interval: int | None = None  # In steps. None: a tenth of the run, from 1,000 to 10,000.
     eval_episodes: int = 20  # Of the final evaluation; the others take one per row.
-    jit_compile: bool = False
+    jit_compile: bool | None = None  # None: XLA where the agent knows it to be faster.
 
     def __post_init__(self) -> None:
-        for name in ("steps", "batch_size", "buffer_size", "summary_interval", "eval_episodes"):
+        for name in ("steps", "buffer_size", "summary_interval", "eval_episodes"):
             check_count(name, getattr(self, name))
+        check_count("batch_size", self.batch_size, most=MAX_ROWS)
         check_count("seed", self.seed, least=0)
         check_count("warmup_steps", self.warmup_steps, least=0)
         if self.eval_interval is not None:
@@ -39,7 +42,9 @@ class TrainSettings:
         return self.eval_interval or min(max(self.steps // 10, 1_000), 10_000)
 
 
-def check_count(name: str, value: Any, least: int = 1) -> None:
-    """Raises ValueError unless `value` is a whole number of at least `least`."""
+def check_count(name: str, value: Any, least: int = 1, most: int = 2**62) -> None:
+    """Raises ValueError unless `value` is a whole number in the range."""
     if not isinstance(value, numbers.Integral) or int(value) < least:
         raise ValueError(f"{name}: expected a whole number from {least}, got {value!r}")
+    if int(value) > most:
+        raise ValueError(f"{name}: expected at most {most}, got {value}")

@@ -1,0 +1,69 @@
+"""SAC steps per second beside stock TF-Agents, Stable-Baselines3 and SBX."""
+
+import argparse
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+
+import harness
+
+CASES = [(env, width) for width in (256, 64) for env in ("Pendulum-v1", "HalfCheetah-v5")]
+PEERS = ("sb3", "sbx", "sbx_blocks")
+
+
+def race(
+    jobs: Sequence[str], env: str, width: int, rounds: int, seconds: float = 1.0
+) -> dict[str, float]:
+    """The named jobs of `sac_jobs.py`, side by side."""
+    script = str(Path(__file__).resolve().with_name("sac_jobs.py"))
+    commands = {
+        job: [
+            harness.peers_python() if job in PEERS else sys.executable,
+            script,
+            job,
+            env,
+            str(width),
+        ]
+        for job in jobs
+    }
+    return harness.race(commands, rounds, seconds)
+
+
+def loop(rounds: int) -> None:
+    """The whole loop: environment, replay and update."""
+    others = {"sbx": "SBX", "sbx_blocks": "SBX in blocks", "sb3": "SB3"}
+    others |= {"stock": "Stock", "stock_fused": "Stock in one graph"}
+    harness.print_header("Steps per second", "Ours", *others.values())
+    for env, width in CASES:
+        own = {"ours": ""} | ({"ours_bfloat16": ", bfloat16"} if width == 256 else {})
+        rates = race([*own, *others], env, width, rounds)
+        for job, label in own.items():
+            cells = (f"{rates[other]:,.0f} ({rates[job] / rates[other]:.2f}x)" for other in others)
+            harness.print_row(f"{env}, {width}x{width}{label}", rates[job], *cells)
+
+
+def train(rounds: int) -> None:
+    """`agent.train` alone."""
+    harness.print_header("`agent.train` calls per second", "Ours", "Stock", "Ratio")
+    for env, width in CASES:
+        ours, stock = race(["train_ours", "train_stock"], env, width, rounds).values()
+        harness.print_row(f"{env}, {width}x{width}", ours, stock, f"{ours / stock:.2f}x")
+
+
+def summaries(rounds: int) -> None:
+    """What summaries at the default interval cost."""
+    harness.print_header("Steps per second", "With summaries", "Without", "Cost")
+    for env, width in CASES:
+        on, off = race(["ours", "ours_no_summaries"], env, width, 2 * rounds).values()
+        harness.print_row(f"{env}, {width}x{width}", on, off, f"{1 - on / off:.1%}")
+
+
+if __name__ == "__main__":
+    tables = {table.__name__: table for table in (loop, train, summaries)}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--table", choices=tables, action="append", help="default: all")
+    parser.add_argument("--rounds", type=int, default=9)
+    args = parser.parse_args()
+    harness.print_machine()
+    for name in args.table or tables:
+        tables[name](args.rounds)
