@@ -5,6 +5,7 @@ import importlib.metadata
 import importlib.util
 import os
 import sys
+from typing import Any
 
 
 def select_keras_2() -> None:
@@ -31,7 +32,7 @@ def _rebind_tensorflow() -> None:
     """TensorFlow reads the variable while it is imported, so by now its aliases are Keras 3's."""
     for name in [name for name in sys.modules if name.startswith("tensorflow.keras.")]:
         del sys.modules[name]
-    tf = sys.modules["tensorflow"]
+    tf: Any = sys.modules["tensorflow"]
     for owner, api in ((tf, "_v2"), (tf.compat.v2, "_v2"), (tf.compat.v1, "_v1")):
         keras = importlib.import_module(f"tf_keras.api.{api}.keras")
         owner.keras = sys.modules[f"{owner.__name__}.keras"] = keras

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator, Sequence
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import tensorflow as tf
@@ -16,7 +16,7 @@ from tfa_ext.agents.summaries import Kind, Reading
 _ON_BOUNDS = 0.99  # Of the half-width.
 _MOMENT_SAMPLES = 32
 
-Mask = tf.Tensor | None
+Mask: TypeAlias = tf.Tensor | None
 
 
 def loss_readings(loss_info: Any) -> Iterator[Reading]:

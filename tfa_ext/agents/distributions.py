@@ -7,14 +7,12 @@ import numpy as np
 import tensorflow as tf
 import tensorflow_probability as tfp
 
-tfd = tfp.distributions
-
 # Quadrature over the normal's quantiles; Gauss-Hermite is far off once tanh is nearly a step.
 _NODES, _WEIGHTS = np.polynomial.legendre.leggauss(32)
 _LOG_CONSTANT = 0.5 * math.log(2 * math.pi) + 2 * math.log(2)
 
 
-class SquashedNormal(tfd.AutoCompositeTensorDistribution):
+class SquashedNormal(tfp.distributions.AutoCompositeTensorDistribution):
     """`center + radius * tanh(normal(loc, exp(log_scale)))`, independent across elements.
 
     `center` and `radius` have the shape of one action. An element of radius 0 is constant.
@@ -30,7 +28,7 @@ class SquashedNormal(tfd.AutoCompositeTensorDistribution):
         self.radius = tf.convert_to_tensor(radius, self.loc.dtype)
         super().__init__(
             dtype=self.loc.dtype,
-            reparameterization_type=tfd.FULLY_REPARAMETERIZED,
+            reparameterization_type=tfp.distributions.FULLY_REPARAMETERIZED,
             validate_args=False,
             allow_nan_stats=True,
             parameters=parameters,

@@ -36,7 +36,8 @@ class Mlp(tf.keras.layers.Layer):
         # The name is mixed in so that `Network.copy(name=...)` starts from other weights.
         rng = np.random.default_rng([seed, zlib.crc32(name.encode())])
         self._precision = precision
-        self.kernels, self.biases = [], []
+        self.kernels: list[tf.Variable] = []
+        self.biases: list[tf.Variable] = []
         last = len(sizes) - 2
         for index, shape in enumerate(itertools.pairwise(sizes)):
             limit = shape[0] ** -0.5 * (output_scale if index == last else 1.0)
@@ -128,12 +129,12 @@ class CriticNetwork(_BuiltNetwork):
         observation, action = inputs
         observation_spec, action_spec = self.input_tensor_spec
 
-        def join() -> tf.Tensor:
-            return tf.concat(
-                [self._encode(observation), *encoding.encode_action(action, action_spec)], 1
-            )
-
-        q = self.mlp(update_scope.once((self._encode.__self__, "joined", inputs), join))
+        features = self._encode(observation)
+        rows = update_scope.once(
+            (features, action),
+            lambda: tf.concat([features, *encoding.encode_action(action, action_spec)], 1),
+        )
+        q = self.mlp(rows)
         return _unfold(q, _outer_shape(observation, observation_spec), []), network_state
 
 
