@@ -4,6 +4,7 @@ import contextlib
 import dataclasses
 import os
 import time
+import zlib
 from collections.abc import Mapping
 from typing import Any
 
@@ -120,4 +121,6 @@ def _open_run(
     writer = tf.summary.create_file_writer(str(run.path), max_queue=0)
     stack.callback(writer.close)
     stack.enter_context(writer.as_default())
-    write_hparams(settings, HEADLINE_TAGS, trial_id=run.path.resolve().name)
+    # HParams merges trials of one name, and `a/run` and `b/run` are different runs.
+    path = run.path.resolve()
+    write_hparams(settings, HEADLINE_TAGS, f"{path.name} {zlib.crc32(bytes(path)):08x}")
