@@ -28,7 +28,15 @@ py_library(
             ":environments",
             ":utils",
         ],
-        "cli": [":training"],
+        "analysis": [
+            ":training",
+            ":utils",
+        ],
+        "cli": [
+            ":analysis",
+            ":training",
+            ":utils",
+        ],
     }.items()
 ]
 

@@ -17,8 +17,10 @@ setup(
     entry_points={"console_scripts": ["tfa-ext = tfa_ext.cli:main"]},
     install_requires=[
         "absl-py",
+        "google-crc32c",
         "gymnasium>=1.0",
         "numpy>=1.23,<2.6",  # TensorFlow does not import on 2.6.
+        "pillow",
         # TF-Agents imports distutils, which setuptools supplies from Python 3.12.
         "setuptools; python_version >= '3.12'",
         # TensorBoard 2.15 imports pkg_resources, which setuptools 81 retires.

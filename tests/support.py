@@ -153,7 +153,7 @@ def assert_close(left, right, tolerance=1e-5):
 def compiled(function, mode):
     if mode == "eager":
         return function
-    return tf.function(function, autograph=False, jit_compile=mode == "xla")
+    return tf.function(function, jit_compile=mode == "xla")
 
 
 def read_events(folder):

@@ -7,7 +7,7 @@ from support import Tracking, compiled
 from tf_agents.specs import array_spec
 from tf_agents.trajectories.time_step import StepType
 
-from tfa_ext import environments
+from tfa_ext import environments, utils
 
 EVERYTHING = spaces.Dict(
     z=spaces.Box(np.array([-1, 0]), np.array([1, np.inf]), dtype=np.float64),
@@ -100,3 +100,20 @@ def test_an_observation_of_the_wrong_shape_is_named():
     env.observation_space = spaces.Box(-1, 1, (2,))
     with pytest.raises(ValueError, match=r"observation: expected shape \(2,\), got \(1,\)"):
         environments.load(env).pyenv.reset()
+
+
+@pytest.mark.parametrize(
+    "space",
+    [
+        EVERYTHING,
+        spaces.Box(0, 255, (2, 2, 3), np.uint8),
+        spaces.Box(0, 9, (2,), np.int64),
+        spaces.Box(0, 1, (2,), np.int8),
+        spaces.Box(0, 1, (2,), bool),
+        spaces.MultiDiscrete([2, 2], np.int8),
+        spaces.MultiBinary(3),
+    ],
+)
+def test_a_space_can_be_saved_as_json(space):
+    text = utils.spec_to_json(environments.space_to_spec(space))
+    assert environments.spec_to_space(utils.spec_from_json(text)) == space

@@ -19,8 +19,8 @@ agent.train(support.tensors(support.batch(agent)))
 
 def test_imports_run_down_the_layers():
     seen = set()
-    for path in (ROOT / "tfa_ext").glob("*/*.py"):
-        own = path.parent.name
+    for path in (ROOT / "tfa_ext").glob("*/**/*.py"):
+        own = path.relative_to(ROOT).parts[1]
         for node in ast.walk(ast.parse(path.read_text())):
             if isinstance(node, (ast.Import, ast.ImportFrom)):
                 assert not getattr(node, "level", 0), f"{path} has a relative import"

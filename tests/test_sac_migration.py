@@ -154,11 +154,14 @@ def test_a_shared_layer_is_regularised_and_moved_as_in_stock():
 def test_an_overridden_loss_is_the_one_trained_on():
     class Frozen(agents.SacAgent):
         def actor_loss(self, time_steps, weights=None, training=True):
-            return 0 * super().actor_loss(time_steps, weights, training)
+            loss = super().actor_loss(time_steps, weights, training)
+            if self.train_step_counter < 5:  # Needs AutoGraph.
+                loss = 0 * loss
+            return loss
 
     agent = stock_style_agent(Frozen)
     before = agent._actor_network.get_weights()
-    agent.train(tensors(batch(agent)))
+    tf.function(agent.train)(tensors(batch(agent)))
     assert same(before, agent._actor_network.get_weights())
 
 

@@ -1,6 +1,5 @@
 import collections
 import json
-import sys
 
 import numpy as np
 import pytest
@@ -66,10 +65,10 @@ def test_named_tuples_of_tf_agents_come_back_as_themselves():
         assert back == spec
 
 
-def test_a_file_cannot_have_a_module_imported():
-    text = spec_to_json(collections.namedtuple("Pair", "a")(tf.TensorSpec([None], tf.string)))
-    assert spec_from_json(text.replace(__name__, "this")).a == tf.TensorSpec([None], tf.string)
-    assert "this" not in sys.modules
+def test_other_named_tuples_come_back_as_look_alikes():
+    pair = collections.namedtuple("TimeStep", "a b")(tf.TensorSpec([None], tf.string), ())
+    back = spec_from_json(spec_to_json(pair))
+    assert (back, back._fields) == (pair, ("a", "b"))
 
 
 @pytest.mark.parametrize(

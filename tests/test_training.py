@@ -147,7 +147,7 @@ def test_refusals_name_the_cause_and_leave_no_folder(tmp_path):
         (
             (small_agent(), env),
             {},
-            r"env: action: the agent expects float32 \(2,\), got float32 \(1,\)",
+            r"env does not fit the agent: action: expected float32 \(2,\), got float32 \(1,\)",
         ),
         ((agent, Tracking()), {}, "expected a TFEnvironment"),
         ((stock_style_agent(**recurrent_networks()), env), {}, "sequences"),

@@ -13,8 +13,8 @@ from tf_agents.utils import nest_utils
 from tfa_ext.agents import networks
 from tfa_ext.agents.distributions import center_and_radius
 from tfa_ext.agents.encoding import ObservationEncoder
+from tfa_ext.agents.policies import SeededActorPolicy, new_counter
 from tfa_ext.agents.sac_agent import SacAgent
-from tfa_ext.agents.sampling import SeededActorPolicy
 
 PRECISIONS = ("float32", "bfloat16")
 MAX_LAYER_WIDTH = 16_384
@@ -52,13 +52,6 @@ def make_sac_agent(
     layout = (time_step_spec.observation, action_spec, encoder, hidden, precision, seed)
     # The legacy class has a fused kernel; the newer one takes ten ops per variable.
     adam = tf.keras.optimizers.legacy.Adam(learning_rate)
-    counter = tf.Variable(
-        0,
-        dtype=tf.int64,
-        trainable=False,
-        name="train_step",
-        aggregation=tf.VariableAggregation.ONLY_FIRST_REPLICA,
-    )
     defaults = {
         "actor_network": networks.ActorNetwork(*layout),
         "critic_network": networks.CriticNetwork(*layout, name="critic_1"),
@@ -71,7 +64,7 @@ def make_sac_agent(
         "initial_log_alpha": float(np.log(0.2)),
         "target_entropy": _target_entropy(action_spec),
         "debug_summaries": True,
-        "train_step_counter": counter,
+        "train_step_counter": new_counter("train_step"),
     }
     options = defaults | {k: v for k, v in agent_options.items() if v is not None}
     if isinstance(options["gamma"], numbers.Real) and not 0 <= float(options["gamma"]) <= 1:

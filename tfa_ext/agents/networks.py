@@ -11,6 +11,7 @@ from tf_agents.networks import network
 
 from tfa_ext.agents import encoding, update_scope
 from tfa_ext.agents.distributions import SquashedNormal, center_and_radius
+from tfa_ext.utils import autograph
 
 _LOG_STD_MIN, _LOG_STD_MAX = -5.0, 2.0
 # The sigmoid's input for a standard deviation of 0.8, which tanh spreads almost evenly over the
@@ -48,6 +49,7 @@ class Mlp(tf.keras.layers.Layer):
                 values = rng.uniform(-limit, limit, size).astype(np.float32)
                 weights.append(tf.Variable(values, name=f"{name}/{kind}_{index}"))
 
+    @autograph.as_is
     def call(self, rows: tf.Tensor) -> tf.Tensor:
         last = len(self.kernels) - 1
         for index, (kernel, bias) in enumerate(zip(self.kernels, self.biases, strict=True)):
@@ -91,6 +93,7 @@ class ActorNetwork(_BuiltNetwork):
         sizes = [encoder.size, *hidden, 2 * sum(self._sizes)]
         self.mlp = Mlp(sizes, precision, seed, name, output_scale=0.1)
 
+    @autograph.as_is
     def call(self, observation: Any, network_state: Any = (), training: bool = False) -> Any:
         outputs = tf.split(self.mlp(self.encoder(observation)), self._sizes * 2, axis=1)
         outer_shape = _outer_shape(observation, self.input_tensor_spec)
@@ -125,6 +128,7 @@ class CriticNetwork(_BuiltNetwork):
         action_size = sum(spec.shape.num_elements() for spec in tf.nest.flatten(action_spec))
         self.mlp = Mlp([encoder.size + action_size, *hidden, 1], precision, seed, name)
 
+    @autograph.as_is
     def call(self, inputs: Any, network_state: Any = (), training: bool = False) -> Any:
         observation, action = inputs
         observation_spec, action_spec = self.input_tensor_spec

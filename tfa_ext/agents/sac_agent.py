@@ -25,6 +25,7 @@ from tfa_ext.agents import (
     update_scope,
     xla_relay,
 )
+from tfa_ext.utils import autograph
 
 _NEXT_ACTION_STREAM, _ACTION_STREAM = 0, 1
 
@@ -54,6 +55,7 @@ class SacAgent(sac_agent.SacAgent):
         self._normalizer = normalizer
         self._relay = xla_relay.XlaRelay()
 
+    @autograph.as_is
     def critic_loss(
         self,
         time_steps: TimeStep,
@@ -77,10 +79,13 @@ class SacAgent(sac_agent.SacAgent):
             tf.exp(self._log_alpha),
         )
         qs = _q_values(self._critics, time_steps, actions, training)
-        per_step = losses.critic_loss(td_targets, qs, td_errors_loss_fn, valid.mask)
+        per_step = losses.critic_loss(
+            td_targets, qs, autograph.user_code(td_errors_loss_fn), valid.mask
+        )
         self._debug(lambda: diagnostics.critic_readings(td_targets, qs, valid.mask))
         return _total(losses.average(per_step, weights, *valid), self._critics)
 
+    @autograph.as_is
     def actor_loss(
         self, time_steps: TimeStep, weights: Any = None, training: bool | None = True
     ) -> tf.Tensor:
@@ -94,6 +99,7 @@ class SacAgent(sac_agent.SacAgent):
         self._debug(lambda: diagnostics.actor_readings(loss, draw, q, self.action_spec, valid.mask))
         return loss
 
+    @autograph.as_is
     def alpha_loss(
         self, time_steps: TimeStep, weights: Any = None, training: bool = False
     ) -> tf.Tensor:
@@ -128,6 +134,7 @@ class SacAgent(sac_agent.SacAgent):
         """Whether `train` is known to compile, and to be faster for it."""
         return networks.xla_is_faster([self._actor_network, *self._critics], batch_size)
 
+    @autograph.as_is
     def _train(self, experience: Any, weights: Any) -> LossInfo:
         """Takes all gradients at the current weights, checks them, then applies all or none."""
         recording, step = summaries.recording(), self.train_step_counter.read_value()
@@ -177,6 +184,7 @@ class SacAgent(sac_agent.SacAgent):
             guard.raise_on(fault, names)
         return info
 
+    @autograph.as_is
     def _loss(self, experience: Any, weights: Any = None, training: bool = False) -> LossInfo:
         with update_scope.enter() as scope:
             transition = boundaries.without_boundary_data(self._as_transition(experience))
@@ -190,7 +198,7 @@ class SacAgent(sac_agent.SacAgent):
     def _objectives(self, transition: Any, weights: Any, training: bool) -> dict[str, _Objective]:
         time_steps, policy_steps, next_time_steps = transition
         critic_loss = functools.partial(
-            self.critic_loss,
+            autograph.user_code(self.critic_loss),
             time_steps,
             policy_steps.action,
             next_time_steps,
@@ -198,6 +206,7 @@ class SacAgent(sac_agent.SacAgent):
             gamma=self._gamma,
             reward_scale_factor=self._reward_scale_factor,
         )
+        actor_loss, alpha_loss = map(autograph.user_code, (self.actor_loss, self.alpha_loss))
         options = {"weights": weights, "training": training}
         return {
             "critic": _Objective(
@@ -206,12 +215,12 @@ class SacAgent(sac_agent.SacAgent):
                 self._critic_optimizer,
             ),
             "actor": _Objective(
-                lambda: self._actor_loss_weight * self.actor_loss(time_steps, **options),
+                lambda: self._actor_loss_weight * actor_loss(time_steps, **options),
                 self._actor_network.trainable_variables if self._actor_network else [],
                 self._actor_optimizer,
             ),
             "alpha": _Objective(
-                lambda: self._alpha_loss_weight * self.alpha_loss(time_steps, **options),
+                lambda: self._alpha_loss_weight * alpha_loss(time_steps, **options),
                 [self._log_alpha],
                 self._alpha_optimizer,
             ),

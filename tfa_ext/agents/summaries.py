@@ -55,7 +55,13 @@ def collect(reports: Iterable[Report], prefix: str) -> list[Reading]:
 def write_if(condition: tf.Tensor, reports: Iterable[Report], step: Any) -> None:
     """Runs and writes the reports where `condition` holds."""
     prefix = tf.get_current_name_scope()
-    tf.cond(condition, lambda: write(collect(reports, prefix), step), lambda: None)
+    if tf.executing_eagerly():
+        if condition:
+            write(collect(reports, prefix), step)
+        return
+    # Keeps the conditional one node. Inlined, its idle branch would be walked on every step.
+    with tf.experimental.function_executor_type("SINGLE_THREADED_EXECUTOR"):
+        tf.cond(condition, lambda: write(collect(reports, prefix), step), lambda: None)
 
 
 def write(readings: Sequence[Reading], step: Any) -> None:

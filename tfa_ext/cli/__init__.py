@@ -6,9 +6,9 @@ import sys
 from collections.abc import Sequence
 from typing import NoReturn
 
-from tfa_ext.cli import console, train
+from tfa_ext.cli import collect, console, inspect, salvage, train
 
-_COMMANDS = {"train": train}
+_COMMANDS = {"train": train, "collect": collect, "inspect": inspect, "salvage": salvage}
 
 
 class _Parser(argparse.ArgumentParser):
@@ -37,7 +37,7 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 
 def _parser() -> argparse.ArgumentParser:
-    parser = _Parser(prog="tfa-ext", description="Fast, correct SAC for TF-Agents.")
+    parser = _Parser(prog="tfa-ext", description="Train agents and record datasets.")
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
     for name, module in _COMMANDS.items():
         command = commands.add_parser(name, help=module.__doc__, description=module.__doc__)

@@ -42,9 +42,13 @@ def one_line(error: Exception) -> str:
             return found[1]
         if found := _PYTHON_ERROR.search(text):
             return found[0]
-    elif not isinstance(error, (ValueError, OSError, ImportError)):
+    elif not (isinstance(error, (ValueError, OSError, ImportError)) or _is_ours(error)):
         text = f"{type(error).__name__}: {text} (--traceback shows where)"
     return " ".join(text.split())
+
+
+def _is_ours(error: Exception) -> bool:
+    return type(error).__module__.startswith("tfa_ext")
 
 
 @contextlib.contextmanager

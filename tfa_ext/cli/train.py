@@ -9,6 +9,8 @@ import time
 from pathlib import Path
 from typing import Any
 
+from tfa_ext.cli import flags
+
 
 def _widths(text: str) -> list[int]:
     try:
@@ -17,8 +19,7 @@ def _widths(text: str) -> list[int]:
         raise argparse.ArgumentTypeError(f"expected widths such as 256,256, got {text!r}") from None
 
 
-# Each is an argument of `train_sac`, which holds the defaults.
-_OPTIONS: dict[str, tuple[Any, str]] = {
+_OPTIONS: flags.Options = {
     "steps": (int, "environment transitions to train for (100000)"),
     "seed": (int, "the same seed gives the same run (0)"),
     "hidden": (_widths, "layer widths of the actor and the critics (256,256)"),
@@ -32,6 +33,7 @@ _OPTIONS: dict[str, tuple[Any, str]] = {
     "precision": (str, "float32, or bfloat16 on a CPU that has its instructions (float32)"),
     "summary_interval": (int, "updates between summaries (500)"),
     "eval_interval": (int, "steps between evaluations (a tenth of the run, 1000 to 10000)"),
+    "jit_compile": (bool, "compile the update with XLA (for small networks)"),
 }
 
 
@@ -39,13 +41,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     """Declares the command's flags."""
     parser.add_argument("env", metavar="ENV", help="such as Pendulum-v1 or my_module:MyEnv-v0")
     parser.add_argument("--logdir", metavar="RUN", help="an unused run folder (runs/ENV-TIME)")
-    for name, (kind, text) in _OPTIONS.items():
-        parser.add_argument(f"--{name.replace('_', '-')}", type=kind, metavar="X", help=text)
-    parser.add_argument(
-        "--jit-compile",
-        action=argparse.BooleanOptionalAction,
-        help="compile the update with XLA (for small networks)",
-    )
+    flags.declare(parser, _OPTIONS)
 
 
 def run(args: argparse.Namespace) -> dict[str, Any]:
@@ -55,11 +51,9 @@ def run(args: argparse.Namespace) -> dict[str, Any]:
     training.tune_threads()
     name = re.sub(r"[^\w.-]+", "_", args.env)
     logdir = Path(args.logdir or f"runs/{name}-{time.strftime('%Y%m%d-%H%M%S')}").expanduser()
-    options = {key: value for key in _OPTIONS if (value := getattr(args, key)) is not None}
+    options = flags.given(args, _OPTIONS)
     try:
-        result = training.train_sac(
-            args.env, args.logdir or logdir, progress=True, jit_compile=args.jit_compile, **options
-        )
+        result = training.train_sac(args.env, args.logdir or logdir, progress=True, **options)
     except training.Interrupted as interrupt:
         result = interrupt.result
     return {**dataclasses.asdict(result), "logdir": str(logdir)}

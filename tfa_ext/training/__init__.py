@@ -1,5 +1,6 @@
 """Joins an agent to an environment: replay, the training loop, evaluation and run folders."""
 
+from tfa_ext.training.collection import collect
 from tfa_ext.training.evaluation import Evaluator
 from tfa_ext.training.hparams import write_hparams
 from tfa_ext.training.replay import ReplayBuffer
@@ -16,6 +17,7 @@ __all__ = [
     "TrainResult",
     "TrainSettings",
     "Trainer",
+    "collect",
     "load_agent",
     "train",
     "train_sac",

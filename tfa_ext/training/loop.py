@@ -4,12 +4,13 @@ from typing import Any
 
 import numpy as np
 import tensorflow as tf
-from tf_agents.specs import tensor_spec
 from tf_agents.trajectories import trajectory
 from tf_agents.trajectories.policy_step import PolicyStep
 from tf_agents.trajectories.time_step import StepType, TimeStep
 
 from tfa_ext.training.replay import Batch
+from tfa_ext.training.rollout import rollout
+from tfa_ext.utils.nests import with_outer_shape
 
 
 class Loop:
@@ -54,7 +55,7 @@ class Loop:
 
     def _compile(self) -> Any:
         spec = self._agent.time_step_spec
-        batches = _with_outer_shape(
+        batches = with_outer_shape(
             Batch(
                 spec.observation, self._action_spec, spec.reward, spec.discount, spec.observation
             ),
@@ -62,7 +63,7 @@ class Loop:
         )
         count = tf.TensorSpec((), tf.int32)
         update = _trace(self._update, count, batches, jit_compile=self._jit_compile)
-        time_step = _with_outer_shape(spec, [self._env.batch_size])
+        time_step = with_outer_shape(spec, [self._env.batch_size])
         policy = self._agent.collect_policy
         act = _trace(lambda *inputs: policy.action(*inputs), time_step, self._policy_state)
         copies = _give_own_copies(act, update.variables)
@@ -73,29 +74,9 @@ class Loop:
             for copy, original in copies:
                 copy.assign(original)
             update(updates, batches)
-            return self._collect(act, env_steps, policy_state)
+            return rollout(self._env, act, self._action_spec, env_steps, policy_state)
 
         return _trace(block, count, count, batches, self._policy_state)
-
-    def _collect(self, act: Any, env_steps: tf.Tensor, policy_state: Any) -> tuple[Any, Any]:
-        def step(index: tf.Tensor, time_step: TimeStep, policy_state: Any, arrays: Any) -> Any:
-            action = act(time_step, policy_state)
-            time_step = self._env.step(action.action)
-            row = ((action.action, action.info), time_step)
-            arrays = tf.nest.map_structure(lambda a, value: a.write(index, value), arrays, row)
-            return index + 1, time_step, action.state, arrays
-
-        arrays = tf.nest.map_structure(
-            lambda row: tf.TensorArray(row.dtype, env_steps, element_shape=row.shape),
-            _with_outer_shape(
-                (self._action_spec, self._agent.time_step_spec), [self._env.batch_size]
-            ),
-        )
-        start = (0, self._env.current_time_step(), policy_state, arrays)
-        *_, policy_state, arrays = tf.while_loop(
-            lambda index, *_: index < env_steps, step, start, parallel_iterations=1
-        )
-        return tf.nest.map_structure(lambda array: array.stack(), arrays), policy_state
 
     def _update(self, count: tf.Tensor, batches: Batch) -> None:
         def step(index: tf.Tensor) -> tuple[tf.Tensor]:
@@ -131,9 +112,3 @@ def _give_own_copies(function: Any, variables: Any) -> list[tuple[tf.Variable, t
             pairs.append((copy, original))
     function.set_external_captures(captures)
     return pairs
-
-
-def _with_outer_shape(spec: Any, outer: list[int]) -> Any:
-    return tf.nest.map_structure(
-        lambda leaf: tf.TensorSpec([*outer, *leaf.shape], leaf.dtype), tensor_spec.from_spec(spec)
-    )

@@ -5,14 +5,13 @@ from typing import Any
 
 import tensorflow as tf
 from tf_agents.environments import tf_environment
-from tf_agents.specs import tensor_spec
-from tf_agents.utils import nest_utils
 
 from tfa_ext.agents import SacAgent
 from tfa_ext.training.loop import Loop
 from tfa_ext.training.monitor import Monitor
 from tfa_ext.training.replay import ReplayBuffer
 from tfa_ext.training.settings import TrainSettings
+from tfa_ext.utils import nests
 
 # A block is long enough to hide the cost of a graph call, and short enough that batches are fresh.
 _BLOCK_LENGTH = 100
@@ -87,20 +86,11 @@ def check_environment(name: str, env: Any, agent: Any) -> None:
             f"{name}: expected a TFEnvironment, got {type(env).__name__}; "
             "tfa_ext.environments.load makes one"
         )
-
-    def describe(observation: Any, action: Any) -> dict[str, str]:
-        specs = tensor_spec.from_spec({"observation": observation, "action": action})
-        leaves = nest_utils.flatten_with_joined_paths(specs)
-        return {path: f"{spec.dtype.name} {spec.shape}" for path, spec in leaves}
-
-    expected = describe(agent.time_step_spec.observation, agent.action_spec)
-    found = describe(env.observation_spec(), env.action_spec())
-    for path in expected | found:
-        if expected.get(path) != found.get(path):
-            raise ValueError(
-                f"{name}: {path}: the agent expects {expected.get(path, 'nothing')}, "
-                f"got {found.get(path, 'nothing')}"
-            )
+    nests.check_same_leaves(
+        {"observation": agent.time_step_spec.observation, "action": agent.action_spec},
+        {"observation": env.observation_spec(), "action": env.action_spec()},
+        f"{name} does not fit the agent",
+    )
 
 
 def _clamp(length: float) -> int:

@@ -3,7 +3,6 @@
 import collections
 import json
 import math
-import sys
 from collections.abc import Mapping
 from typing import Any
 
@@ -11,8 +10,9 @@ import numpy as np
 import tensorflow as tf
 from tf_agents.specs import array_spec, tensor_spec
 
+from tfa_ext.utils import nests
+
 VERSION = 1
-MAX_DEPTH = 64
 
 _MAPPINGS = {"dict": dict, "ordered_dict": collections.OrderedDict}
 _SEQUENCES = {"list": list, "tuple": tuple}
@@ -40,7 +40,7 @@ def spec_from_json(text: str | bytes) -> Any:
 
 
 def _encode(node: Any, path: tuple[str, ...]) -> Any:
-    _check_depth(len(path))
+    nests.check_depth(len(path))
     place = "/".join(path) or "spec"
     if node is None:
         return None
@@ -59,8 +59,8 @@ def _encode(node: Any, path: tuple[str, ...]) -> Any:
         items = [_encode(child, (*path, str(key))) for key, child in zip(keys, node, strict=True)]
         if fields is None:
             return {"kind": "list" if isinstance(node, list) else "tuple", "items": items}
-        owner = {"module": node.__class__.__module__, "name": node.__class__.__name__}
-        return {"kind": "namedtuple", **owner, "fields": fields, "items": items}
+        name = node.__class__.__name__
+        return {"kind": "namedtuple", "name": name, "fields": fields, "items": items}
     raise TypeError(f"{place}: expected an ArraySpec or TensorSpec, got {type(node).__name__}")
 
 
@@ -84,7 +84,7 @@ def _encode_leaf(spec: Any) -> dict[str, Any]:
 
 
 def _decode(node: Any, depth: int) -> Any:
-    _check_depth(depth)
+    nests.check_depth(depth)
     if node is None:
         return None
     kind = node["kind"]
@@ -94,7 +94,8 @@ def _decode(node: Any, depth: int) -> Any:
         return _MAPPINGS[kind]((key, _decode(child, depth + 1)) for key, child in node["items"])
     children = [_decode(child, depth + 1) for child in node["items"]]
     if kind == "namedtuple":
-        return _named_tuple(node["module"], node["name"], tuple(node["fields"]))._make(children)
+        identity = node["name"], tuple(node["fields"])
+        return (nests.named_tuple_class(*identity) or collections.namedtuple(*identity))(*children)
     return _SEQUENCES[kind](children)
 
 
@@ -111,17 +112,3 @@ def _decode_leaf(leaf: dict[str, Any]) -> Any:
         values = [float(v) if isinstance(v, str) else v for v in bound["values"]]
         bounds.append(np.array(values, numpy_dtype).reshape(bound["shape"]))
     return bounded(leaf["shape"], dtype, *bounds, name=leaf["name"])
-
-
-def _named_tuple(module: str, name: str, fields: tuple[str, ...]) -> Any:
-    """TF-Agents' own class, or else a look-alike: a file may not pick what gets imported."""
-    if module.startswith("tf_agents.") and module in sys.modules:
-        found = vars(sys.modules[module]).get(name)
-        if isinstance(found, type) and getattr(found, "_fields", None) == fields:
-            return found
-    return collections.namedtuple(name, fields)
-
-
-def _check_depth(depth: int) -> None:
-    if depth > MAX_DEPTH:
-        raise ValueError(f"a spec may be nested {MAX_DEPTH} levels deep at most")

@@ -1,0 +1,41 @@
+"""Record a random or a trained policy's steps as a TFRecord dataset."""
+
+import argparse
+from typing import Any
+
+from tfa_ext.cli import flags
+
+_OPTIONS: flags.Options = {
+    "policy": (str, "the run folder of a trained agent (random actions)"),
+    "greedy": (bool, "take the trained agent's greedy action instead of sampling"),
+    "num_envs": (int, "environments stepped side by side (1)"),
+    "seed": (int, "the same seed gives the same records (0)"),
+    "shard_bytes": (int, "start a new file at this size (one file)"),
+    "compression": (str, "GZIP (none)"),
+    "compress_image": (bool, "store images as PNG"),
+}
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    """Declares the command's flags."""
+    parser.add_argument("env", metavar="ENV", help="such as Pendulum-v1 or my_module:MyEnv-v0")
+    parser.add_argument("--out", metavar="DIR", required=True, help="a folder without a dataset")
+    parser.add_argument(
+        "--steps", metavar="N", type=int, default=10_000, help="transitions (10000)"
+    )
+    flags.declare(parser, _OPTIONS)
+
+
+def run(args: argparse.Namespace) -> dict[str, Any]:
+    """Collects, and returns the counts."""
+    from tfa_ext import training
+
+    training.tune_threads()
+    options = flags.given(args, _OPTIONS)
+    records = training.collect(args.env, args.out, steps=args.steps, progress=True, **options)
+    return {"steps": args.steps, "records": records, "out": args.out}
+
+
+def describe(outcome: dict[str, Any]) -> str:
+    """The result for a person to read."""
+    return f"Wrote {outcome['steps']:,} steps ({outcome['records']:,} records) to {outcome['out']}"

@@ -1,0 +1,41 @@
+"""Verify a dataset, ours or stock's, and print what it holds."""
+
+import argparse
+import json
+from typing import Any
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    """Declares the command's flags."""
+    parser.add_argument("path", metavar="PATH", help="a file, a folder or a quoted glob")
+
+
+def run(args: argparse.Namespace) -> dict[str, Any]:
+    """Reads every record."""
+    from tfa_ext import analysis
+
+    return analysis.inspect_dataset(args.path)
+
+
+def describe(outcome: dict[str, Any]) -> str:
+    """The result for a person to read."""
+    counts = ("files", "records", "steps", "episodes")
+    lines = [
+        ", ".join(f"{name}: {outcome[name]:,}" for name in counts if outcome[name] is not None)
+    ]
+    if outcome["returns"]:
+        lines.append(
+            "return " + ", ".join(f"{k}: {_cell(v)}" for k, v in outcome["returns"].items())
+        )
+    lines += [f"made with {json.dumps(made)}" for made in outcome["metadata"].values() if made]
+    table = [["leaf", "spec", "min", "max", "NaN", "inf"]]
+    table += [[_cell(path), *map(_cell, leaf.values())] for path, leaf in outcome["leaves"].items()]
+    widths = [max(map(len, column)) for column in zip(*table, strict=True)]
+    lines += ["", *("  ".join(map(str.ljust, row, widths)).rstrip() for row in table)]
+    return "\n".join([*lines, "", "Every checksum is right."])
+
+
+def _cell(value: Any) -> str:
+    if isinstance(value, str):  # From a file, so it may hold terminal escapes.
+        return value if value and value.isprintable() else repr(value)
+    return "-" if value is None else f"{value:.5g}" if isinstance(value, float) else str(value)

@@ -1,0 +1,1 @@
+"""TFRecord files of examples. `docs/records.md` gives the format."""
