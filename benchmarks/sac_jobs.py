@@ -56,8 +56,12 @@ def stock_loop(env_name: str, width: int, fused: bool = False) -> Job:
     return functools.partial(_repeat, common.function(step) if fused else step)
 
 
-def train_only(env_name: str, width: int, use_ours: bool) -> Job:
+def train_only(env_name: str, width: int, use_ours: bool, tuned: bool = False) -> Job:
     """`agent.train` on stock networks and optimisers, under `tf.function`."""
+    if tuned:
+        from tfa_ext import training
+
+        training.tune_threads()
     agent, replay, _ = _stock_parts(env_name, width, use_ours)
     from tf_agents.utils import common
 
@@ -134,6 +138,7 @@ JOBS = {
     "stock": stock_loop,
     "stock_fused": functools.partial(stock_loop, fused=True),
     "train_ours": functools.partial(train_only, use_ours=True),
+    "train_tuned": functools.partial(train_only, use_ours=True, tuned=True),
     "train_stock": functools.partial(train_only, use_ours=False),
     "sb3": functools.partial(peer, library="stable_baselines3"),
     "sbx": functools.partial(peer, library="sbx"),

@@ -1,9 +1,11 @@
 """SAC steps per second beside stock TF-Agents, Stable-Baselines3 and SBX."""
 
 import argparse
+import statistics
 import sys
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 import harness
 
@@ -12,7 +14,7 @@ PEERS = ("sb3", "sbx", "sbx_blocks")
 
 
 def race(
-    jobs: Sequence[str], env: str, width: int, rounds: int, seconds: float = 1.0
+    jobs: Sequence[str], env: str, width: int, rounds: int, seconds: float = 1.0, **options: Any
 ) -> dict[str, float]:
     """The named jobs of `sac_jobs.py`, side by side."""
     script = str(Path(__file__).resolve().with_name("sac_jobs.py"))
@@ -26,7 +28,7 @@ def race(
         ]
         for job in jobs
     }
-    return harness.race(commands, rounds, seconds)
+    return harness.race(commands, rounds, seconds, **options)
 
 
 def loop(rounds: int) -> None:
@@ -44,17 +46,26 @@ def loop(rounds: int) -> None:
 
 def train(rounds: int) -> None:
     """`agent.train` alone."""
-    harness.print_header("`agent.train` calls per second", "Ours", "Stock", "Ratio")
+    harness.print_header(
+        "`agent.train` calls per second", "Stock", "Ours", "Ours after `tune_threads`"
+    )
     for env, width in CASES:
-        ours, stock = race(["train_ours", "train_stock"], env, width, rounds).values()
-        harness.print_row(f"{env}, {width}x{width}", ours, stock, f"{ours / stock:.2f}x")
+        stock, *ours = race(
+            ["train_stock", "train_ours", "train_tuned"], env, width, rounds
+        ).values()
+        cells = (f"{rate:,.0f} ({rate / stock:.2f}x)" for rate in ours)
+        harness.print_row(f"{env}, {width}x{width}", stock, *cells)
 
 
 def summaries(rounds: int) -> None:
     """What summaries at the default interval cost."""
     harness.print_header("Steps per second", "With summaries", "Without", "Cost")
     for env, width in CASES:
-        on, off = race(["ours", "ours_no_summaries"], env, width, 2 * rounds).values()
+        # Many short turns, for a small difference; the mean, as few of them hold a recorded step.
+        jobs = ["ours", "ours_no_summaries"]
+        on, off = race(
+            jobs, env, width, 10 * rounds, 0.1, average=statistics.harmonic_mean
+        ).values()
         harness.print_row(f"{env}, {width}x{width}", on, off, f"{1 - on / off:.1%}")
 
 

@@ -22,10 +22,13 @@ def as_array(items: list[Any]) -> np.ndarray:
     return np.fromiter(items, object, len(items))
 
 
-def windows(blocks: Blocks, stride: int, length: int) -> Iterator[np.ndarray]:
-    """Every run of `length` records of one environment that spans no break, as `[N, length]`."""
-    if length == 1:
-        yield from (as_array(block)[:, None] for block in blocks)
+def windows(blocks: Blocks, stride: int, length: int | None) -> Iterator[np.ndarray]:
+    """Every run of `length` records of one environment that spans no break, as `[N, length]`.
+
+    Without a length, the records as `[N]`.
+    """
+    if length is None or length == 1:
+        yield from (as_array(block)[:, None] if length else as_array(block) for block in blocks)
         return
     records, broken = as_array([]), np.zeros(0, bool)
     span, step = stride * (length - 1), max(1, _CHUNK_RECORDS // length)
@@ -119,8 +122,20 @@ def shuffle(chunks: Chunks, pool_bytes: int, rng: np.random.Generator) -> Iterat
         yield items[rng.permutation(len(items))]
 
 
+def pieces(chunks: Chunks) -> Iterator[np.ndarray]:
+    """The chunks, cut down to about two megabytes."""
+    for chunk in chunks:
+        step = max(1, (2 << 20) * len(chunk) // max(1, _memory(chunk)))
+        yield from (chunk[first : first + step] for first in range(0, len(chunk), step))
+
+
+def one_by_one(chunks: Chunks) -> Iterator[np.ndarray]:
+    """Each episode in the chunks as an array of its records."""
+    return map(as_array, itertools.chain.from_iterable(chunks))
+
+
 def batches(chunks: Chunks, size: int, drop_remainder: bool) -> Iterator[np.ndarray]:
-    """`[K, size, ...]` groups of whole batches, of about a megabyte, and then any shorter one."""
+    """`[K, size, ...]` groups of whole batches, and then any shorter one."""
     held: list[np.ndarray] = []
     count = 0
     for chunk in chunks:
@@ -129,8 +144,7 @@ def batches(chunks: Chunks, size: int, drop_remainder: bool) -> Iterator[np.ndar
         if count >= size:
             items = np.concatenate(held)
             whole = items[: count - count % size].reshape(-1, size, *items.shape[1:])
-            step = max(1, (2 << 20) // _memory(whole[0]))
-            yield from (whole[first : first + step] for first in range(0, len(whole), step))
+            yield from pieces([whole])
             held, count = [items[count - count % size :]], count % size
     if count and not drop_remainder:
         yield np.concatenate(held)[None]

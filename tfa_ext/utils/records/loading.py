@@ -88,7 +88,7 @@ def load_tfrecord_dataset(
             if episodes:
                 return (grouping.as_array([episode]) for episode in grouped)
             blocks, stride = grouping.joined(grouped), 1
-        return grouping.windows(blocks, stride, num_steps or 1)
+        return grouping.windows(blocks, stride, num_steps)
 
     seeds = np.random.SeedSequence(seed)
 
@@ -100,24 +100,26 @@ def load_tfrecord_dataset(
         return grouping.shuffle(mixed, shuffle_bytes, rng)
 
     if decoder is not None:
-        dataset = _from_chunks(lambda: (chunk.ravel() for chunk in items()), [None]).unbatch()
+        dataset = _from_chunks(lambda: map(np.ravel, grouping.pieces(items())), [None]).unbatch()
         dataset = dataset.map(decoder, num_parallel_calls=tf.data.AUTOTUNE)
         dataset = dataset.batch(num_steps, drop_remainder=True) if num_steps else dataset
         dataset = dataset.batch(batch_size, drop_remainder) if batch_size else dataset
     else:
         compressed = streams.images_are_compressed(found, spec, compress_image)
-        decode = functools.partial(_decode, get_example_decoder(spec, True, compressed), num_steps)
+        # Parsing a megabyte at a time and then taking it apart is faster than parsing each part.
+        shape: list[Any] = [None, *([num_steps] if num_steps else [])]
+        regroup: Callable[[Any], Any] = grouping.pieces
         if episodes:
-            records = _from_chunks(
-                lambda: map(grouping.as_array, itertools.chain.from_iterable(items())), [None]
+            regroup = grouping.one_by_one
+        elif batch_size:
+            shape.insert(1, batch_size if drop_remainder else None)
+            regroup = functools.partial(
+                grouping.batches, size=batch_size, drop_remainder=drop_remainder
             )
-        else:
-            # Unbatched output is parsed in batches too, and taken apart afterwards.
-            size, drop = (batch_size, drop_remainder) if batch_size else (256, False)
-            shape = [None, size if drop else None, num_steps or 1]
-            records = _from_chunks(lambda: grouping.batches(items(), size, drop), shape).unbatch()
-        dataset = records.map(decode, num_parallel_calls=tf.data.AUTOTUNE)
-        dataset = dataset if batch_size or episodes else dataset.unbatch()
+        decode = functools.partial(_decode, get_example_decoder(spec, True, compressed))
+        parallel = tf.data.AUTOTUNE if compressed else None
+        dataset = _from_chunks(lambda: regroup(items()), shape).map(decode, parallel).prefetch(2)
+        dataset = dataset if episodes else dataset.unbatch()
     if add_batch_dim and not (batch_size or num_steps or episodes):
         dataset = dataset.batch(1, drop_remainder=True)
     if as_trajectories and not isinstance(dataset.element_spec, Trajectory):
@@ -134,14 +136,15 @@ def _from_chunks(chunks: Callable[[], Iterator[np.ndarray]], shape: list[Any]) -
 
 
 @autograph.as_is
-def _decode(decoder: Callable[[Any], Any], num_steps: int | None, records: tf.Tensor) -> Any:
-    steps = decoder(tf.reshape(records, [-1]))
-    if not num_steps:
-        return steps
+def _decode(decoder: Callable[[Any], Any], records: tf.Tensor) -> Any:
+    """Decodes records of any shape, which becomes the outer shape of each leaf."""
+    outer = [size or tf.shape(records)[axis] for axis, size in enumerate(records.shape)]
 
-    def as_windows(leaf: Any) -> Any:
-        if isinstance(leaf, tf.RaggedTensor):
-            return tf.RaggedTensor.from_uniform_row_length(leaf, num_steps)
-        return tf.reshape(leaf, [tf.shape(records)[0], num_steps, *leaf.shape[1:]])
+    def unfold(leaf: Any) -> Any:
+        if not isinstance(leaf, tf.RaggedTensor):
+            return tf.reshape(leaf, [*outer, *leaf.shape[1:]])
+        for size in reversed(outer[1:]):
+            leaf = tf.RaggedTensor.from_uniform_row_length(leaf, tf.cast(size, tf.int64))
+        return leaf
 
-    return tf.nest.map_structure(as_windows, steps)
+    return tf.nest.map_structure(unfold, decoder(tf.reshape(records, [-1])))
