@@ -29,7 +29,6 @@ py_library(
             ":utils",
         ],
         "analysis": [
-            ":training",
             ":utils",
         ],
         "cli": [

@@ -3,7 +3,7 @@ PYTHON ?= python3
 VENV ?= .venv
 TENSORFLOW ?= tensorflow
 
-.PHONY: run test lint bench peers
+.PHONY: run test lint bench bench-records peers
 
 run: $(VENV)/.installed-test
 	$(VENV)/bin/tfa-ext train Pendulum-v1 --steps 10000
@@ -19,6 +19,13 @@ lint: $(VENV)/.installed-test
 
 bench: $(VENV)/.installed-mujoco peers
 	$(VENV)/bin/python benchmarks/sac_speed.py
+	$(VENV)/bin/python benchmarks/environment_speed.py
+
+# Stock cannot write records on NumPy 2.
+bench-records:
+	$(MAKE) .venv-tf2.15/.installed-test VENV=.venv-tf2.15 'TENSORFLOW=tensorflow==2.15.*'
+	.venv-tf2.15/bin/python benchmarks/record_speed.py
+	.venv-tf2.15/bin/python benchmarks/record_memory.py
 
 # The peers need other versions of NumPy and friends, so they get an environment of their own.
 peers: .venv-peers/.installed

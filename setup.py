@@ -33,8 +33,9 @@ setup(
         "tqdm",
     ],
     extras_require={
+        "analysis": ["scikit-learn"],
         "mujoco": ["gymnasium[mujoco]"],
-        "test": ["hypothesis", "pytest", "pytest-xdist"],
+        "test": ["hypothesis", "pandas", "pytest", "pytest-xdist", "scikit-learn"],
     },
     classifiers=[
         "Programming Language :: Python :: 3",

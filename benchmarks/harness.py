@@ -31,9 +31,8 @@ def race(
     commands: Mapping[str, Sequence[str]],
     rounds: int,
     seconds: float,
-    average: Callable[[list[float]], float] = statistics.median,
 ) -> dict[str, float]:
-    """Each command's average units per second. A command is a script that calls `serve`.
+    """Each command's median units per second. A command is a script that calls `serve`.
 
     The scripts may write files in the folder that the variable SCRATCH names.
     """
@@ -54,7 +53,7 @@ def race(
             for name, worker in workers.items():
                 print(seconds, file=worker.stdin, flush=True)
                 rates[name].append(_answer(worker))
-        return {name: average(values) for name, values in rates.items()}
+        return {name: statistics.median(values) for name, values in rates.items()}
     finally:
         for worker in workers.values():
             worker.kill()

@@ -82,7 +82,7 @@ def write(ours: bool, data: str) -> Job:
 
 def load(ours: bool, data: str) -> Job:
     """A file to batches of 256."""
-    count = 5000 if data == "image" else 300_000 if ours else 10_000
+    count = 5000 if data == "image" else 500_000 if ours else 20_000
     path = new_path()
     spec, values = steps(data, count)
     with utils.RecordWriter(path, spec) as writer:

@@ -3,6 +3,7 @@
 All use two hidden ReLU layers, batch 256, Adam, and one update per environment step.
 """
 
+import contextlib
 import functools
 import os
 import sys
@@ -24,17 +25,17 @@ def ours(env_name: str, width: int, precision: str = "float32", summaries: bool 
     agent = agents.make_sac_agent(
         env.time_step_spec(), env.action_spec(), hidden=(width, width), seed=0, precision=precision
     )
-    if summaries:
-        tf.summary.create_file_writer(os.environ["SCRATCH"], max_queue=0).set_as_default()
     trainer = training.Trainer(agent, env, training.TrainSettings(steps=10**9))
-    while not trainer.updates:
-        trainer.advance()
+    writer = tf.summary.create_file_writer(os.environ["SCRATCH"], max_queue=0)
 
     def job() -> int:
         before = trainer.updates
-        trainer.advance()
+        with writer.as_default() if summaries else contextlib.nullcontext():
+            trainer.advance()
         return trainer.updates - before
 
+    while not trainer.updates:
+        job()
     return job
 
 
@@ -134,7 +135,6 @@ def _repeat(function: Any, times: int = CHUNK) -> int:
 JOBS = {
     "ours": ours,
     "ours_bfloat16": functools.partial(ours, precision="bfloat16"),
-    "ours_no_summaries": functools.partial(ours, summaries=False),
     "stock": stock_loop,
     "stock_fused": functools.partial(stock_loop, fused=True),
     "train_ours": functools.partial(train_only, use_ours=True),

@@ -1,11 +1,12 @@
 """SAC steps per second beside stock TF-Agents, Stable-Baselines3 and SBX."""
 
 import argparse
-import statistics
+import os
 import sys
+import tempfile
+import time
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
 import harness
 
@@ -13,9 +14,7 @@ CASES = [(env, width) for width in (256, 64) for env in ("Pendulum-v1", "HalfChe
 PEERS = ("sb3", "sbx", "sbx_blocks")
 
 
-def race(
-    jobs: Sequence[str], env: str, width: int, rounds: int, seconds: float = 1.0, **options: Any
-) -> dict[str, float]:
+def race(jobs: Sequence[str], env: str, width: int, rounds: int) -> dict[str, float]:
     """The named jobs of `sac_jobs.py`, side by side."""
     script = str(Path(__file__).resolve().with_name("sac_jobs.py"))
     commands = {
@@ -28,7 +27,7 @@ def race(
         ]
         for job in jobs
     }
-    return harness.race(commands, rounds, seconds, **options)
+    return harness.race(commands, rounds, seconds=1.0)
 
 
 def loop(rounds: int) -> None:
@@ -58,14 +57,23 @@ def train(rounds: int) -> None:
 
 
 def summaries(rounds: int) -> None:
-    """What summaries at the default interval cost."""
+    """What summaries at the default interval cost.
+
+    In one process, taking turns block by block: two processes differ by more than this cost.
+    """
+    import sac_jobs
+
     harness.print_header("Steps per second", "With summaries", "Without", "Cost")
     for env, width in CASES:
-        # Many short turns, for a small difference; the mean, as few of them hold a recorded step.
-        jobs = ["ours", "ours_no_summaries"]
-        on, off = race(
-            jobs, env, width, 10 * rounds, 0.1, average=statistics.harmonic_mean
-        ).values()
+        with tempfile.TemporaryDirectory() as os.environ["SCRATCH"]:
+            jobs = [sac_jobs.ours(env, width, summaries=wanted) for wanted in (True, False)]
+            steps, seconds = [0, 0], [0.0, 0.0]
+            for _ in range(rounds * 2560 // width):
+                for side, job in enumerate(jobs):
+                    started = time.perf_counter()
+                    steps[side] += job()
+                    seconds[side] += time.perf_counter() - started
+        on, off = (count / spent for count, spent in zip(steps, seconds, strict=True))
         harness.print_row(f"{env}, {width}x{width}", on, off, f"{1 - on / off:.1%}")
 
 

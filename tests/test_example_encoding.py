@@ -65,7 +65,7 @@ def assert_identical(expected, found):
         )
 
 
-@given(specs, st.integers(0, 999), st.integers(1, 4))
+@given(specs, st.integers(0, 999), st.integers(3, 6))
 def test_random_nests_round_trip_bit_for_bit(spec, seed, count):
     rng = np.random.default_rng(seed)
     rows = [tf.nest.map_structure(lambda leaf: random_value(leaf, rng), spec) for _ in range(count)]

@@ -239,6 +239,12 @@ def test_policy_saver(make, tmp_path):
     assert not same(*([loaded.action(time_step).action] for _ in range(2)))
 
 
+@pytest.fixture(scope="module")
+def strategy():
+    """One per process: a second would reuse the first one's collective keys."""
+    return tf.distribute.MirroredStrategy(["CPU:0", "CPU:1"])
+
+
 def distributed_step(strategy, agent):
     step = tf.function(lambda shards: strategy.run(agent.train, (shards,)), autograph=False)
 
@@ -254,8 +260,7 @@ def distributed_step(strategy, agent):
     return train
 
 
-def test_two_replicas_take_the_step_that_one_does():
-    strategy = tf.distribute.MirroredStrategy(["CPU:0", "CPU:1"])
+def test_two_replicas_take_the_step_that_one_does(strategy):
     options = {"actor_policy_ctor": FixedNoisePolicy, "target_update_period": 2}
     with strategy.scope():
         mirrored = stock_style_agent(**options)
@@ -271,8 +276,7 @@ def test_two_replicas_take_the_step_that_one_does():
     assert_close(weights(mirrored), weights(alone), 1e-4)
 
 
-def test_a_nan_on_one_replica_stops_both():
-    strategy = tf.distribute.MirroredStrategy(["CPU:0", "CPU:1"])
+def test_a_nan_on_one_replica_stops_both(strategy):
     with strategy.scope():
         agent = agents.make_sac_agent(TIME_STEP, ACTION, hidden=(8,), seed=0)
     train, experience = distributed_step(strategy, agent), batch(agent)

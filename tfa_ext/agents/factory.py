@@ -15,6 +15,7 @@ from tfa_ext.agents.distributions import center_and_radius
 from tfa_ext.agents.encoding import ObservationEncoder
 from tfa_ext.agents.policies import SeededActorPolicy, new_counter
 from tfa_ext.agents.sac_agent import SacAgent
+from tfa_ext.utils import rng
 
 PRECISIONS = ("float32", "bfloat16")
 MAX_LAYER_WIDTH = 16_384
@@ -45,9 +46,8 @@ def make_sac_agent(
     """
     time_step_spec, action_spec = tensor_spec.from_spec((time_step_spec, action_spec))
     _check_specs(time_step_spec, action_spec)
-    _check_settings(hidden, seed, learning_rate, precision)
-    if seed is None:
-        seed = int(tf.random.uniform([], maxval=2**31 - 1, dtype=tf.int32))
+    _check_settings(hidden, learning_rate, precision)
+    seed = rng.resolve(seed)
     encoder = ObservationEncoder(time_step_spec.observation)
     layout = (time_step_spec.observation, action_spec, encoder, hidden, precision, seed)
     # The legacy class has a fused kernel; the newer one takes ten ops per variable.
@@ -109,15 +109,13 @@ def _check_specs(time_step_spec: Any, action_spec: Any) -> None:
             )
 
 
-def _check_settings(hidden: Sequence[int], seed: Any, learning_rate: Any, precision: str) -> None:
+def _check_settings(hidden: Sequence[int], learning_rate: Any, precision: str) -> None:
     if not isinstance(hidden, Sequence) or not all(
         isinstance(n, numbers.Integral) and 0 < int(n) <= MAX_LAYER_WIDTH for n in hidden
     ):
         raise ValueError(
             f"hidden: expected layer widths from 1 to {MAX_LAYER_WIDTH}, got {hidden!r}"
         )
-    if seed is not None and not (isinstance(seed, numbers.Integral) and int(seed) >= 0):
-        raise ValueError(f"seed: expected a whole number from 0, got {seed!r}")
     if isinstance(learning_rate, numbers.Real) and not 0 < float(learning_rate) < np.inf:
         raise ValueError(f"learning_rate: expected a positive number, got {learning_rate}")
     if precision not in PRECISIONS:

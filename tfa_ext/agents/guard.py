@@ -40,13 +40,10 @@ def first_fault(checks: Sequence[Check]) -> tf.Tensor:
     return tf.reduce_min(tf.where(tf.math.is_finite(values), len(checks), tf.range(len(checks))))
 
 
-def raise_on(fault: tf.Tensor, names: Sequence[str]) -> None:
-    """Raises `InvalidArgumentError` for the failed check, if `fault` names one."""
-    messages = [
-        f"SAC update refused, weights unchanged: NaN, infinity or overflow in {name}"
-        for name in names
-    ]
-    tf.raw_ops.Assert(condition=fault >= len(names), data=[tf.gather([*messages, ""], fault)])
+def messages(checks: Sequence[Check]) -> list[str]:
+    """What to say when each check fails."""
+    refusal = "SAC update refused, weights unchanged: NaN, infinity or overflow in "
+    return [refusal + name for name, _ in checks]
 
 
 def on_all_replicas(

@@ -7,8 +7,7 @@ from tf_agents.policies import actor_policy, tf_policy
 from tf_agents.trajectories.policy_step import PolicyStep
 
 from tfa_ext.agents import sampling
-from tfa_ext.utils import autograph
-from tfa_ext.utils.spec_sampling import sample_leaf
+from tfa_ext.utils import autograph, rng, spec_sampling
 
 _STREAM = 2  # The update draws from 0 and 1.
 
@@ -47,9 +46,7 @@ class RandomPolicy(tf_policy.TFPolicy):
 
     @autograph.as_is
     def _action(self, time_step: Any, policy_state: Any, seed: Any = None) -> PolicyStep:
-        calls, outer = self._calls.assign_add(1), tf.unstack(tf.shape(time_step.step_type))
-        leaves = [
-            sample_leaf(spec, outer, sampling.stateless_seed(self.seed, calls, _STREAM, index))
-            for index, spec in enumerate(tf.nest.flatten(self.action_spec))
-        ]
-        return PolicyStep(tf.nest.pack_sequence_as(self.action_spec, leaves), policy_state)
+        seed = rng.seed_at(self.seed, self._calls.assign_add(1))
+        rows = time_step.step_type
+        outer = [size or tf.shape(rows)[axis] for axis, size in enumerate(rows.shape)]
+        return PolicyStep(spec_sampling.sample(self.action_spec, outer, seed), policy_state)

@@ -23,9 +23,9 @@ from tfa_ext.agents import (
     summaries,
     target_updates,
     update_scope,
-    xla_relay,
+    xla_summaries,
 )
-from tfa_ext.utils import autograph
+from tfa_ext.utils import autograph, xla
 
 _NEXT_ACTION_STREAM, _ACTION_STREAM = 0, 1
 
@@ -53,7 +53,7 @@ class SacAgent(sac_agent.SacAgent):
         super().__init__(*args, **kwargs)
         self._seed = seed
         self._normalizer = normalizer
-        self._relay = xla_relay.XlaRelay()
+        self._relay = xla.Relay()
 
     @autograph.as_is
     def critic_loss(
@@ -176,13 +176,9 @@ class SacAgent(sac_agent.SacAgent):
         counted = self.train_step_counter.assign_add(tf.cast(finite, step.dtype))
         if recording is not None:
             self._publish(recording, scope.reports, step)
-        names = [name for name, _ in checks]
-        if xla_relay.in_xla():
-            self._relay.post_fault(fault, names)
-            return info._replace(loss=tf.where(finite, info.loss, np.nan))
         with tf.control_dependencies([counted]):
-            guard.raise_on(fault, names)
-        return info
+            self._relay.raise_on(fault, guard.messages(checks))
+        return info._replace(loss=tf.where(finite, info.loss, np.nan)) if xla.in_xla() else info
 
     @autograph.as_is
     def _loss(self, experience: Any, weights: Any = None, training: bool = False) -> LossInfo:
@@ -264,8 +260,10 @@ class SacAgent(sac_agent.SacAgent):
             self._publish(recording, [report], self.train_step_counter)
 
     def _publish(self, recording: tf.Tensor, reports: list[summaries.Report], step: Any) -> None:
-        publish = self._relay.post_reports if xla_relay.in_xla() else summaries.write_if
-        publish(recording, reports, step)
+        if xla.in_xla():
+            xla_summaries.post(self._relay, recording, reports, step)
+        else:
+            summaries.write_if(recording, reports, step)
 
     @property
     def _critics(self) -> tuple[Any, Any]:

@@ -31,7 +31,7 @@ def draw(distributions: Any, action_spec: Any, seed: int | None, counter: Any, s
     leaves = []
     pairs = zip(tf.nest.flatten(distributions), tf.nest.flatten(action_spec), strict=True)
     for index, (distribution, spec) in enumerate(pairs):
-        options = {} if seed is None else {"seed": stateless_seed(seed, counter, stream, index)}
+        options = {} if seed is None else {"seed": _stateless_seed(seed, counter, stream, index)}
         if type(distribution) is SquashToSpecNormal:
             distribution = SquashedNormal.from_stock(distribution)
         if isinstance(distribution, SquashedNormal):
@@ -44,7 +44,7 @@ def draw(distributions: Any, action_spec: Any, seed: int | None, counter: Any, s
     return Draw(actions, tf.add_n([leaf.log_pi for leaf in leaves]), leaves)
 
 
-def stateless_seed(seed: int, counter: Any, *stream: int) -> tf.Tensor:
+def _stateless_seed(seed: int, counter: Any, *stream: int) -> tf.Tensor:
     """A seed for stateless ops that differs by counter, stream and replica."""
     key: Any = int(np.random.SeedSequence(seed, spawn_key=stream).generate_state(1)[0] >> 2)
     replica = tf.distribute.get_replica_context()

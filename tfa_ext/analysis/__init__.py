@@ -1,5 +1,16 @@
-"""Reads datasets and runs, and says what is in them."""
+"""Reads datasets, and says what is in them and what another policy would have earned."""
 
+from tfa_ext.analysis.bandit_logs import BanditLog, bandit_log, read_bandit_log, write_bandit_log
 from tfa_ext.analysis.inspection import inspect_dataset
+from tfa_ext.analysis.off_policy import Estimate, PolicyValue, estimate_value
 
-__all__ = ["inspect_dataset"]
+__all__ = [
+    "BanditLog",
+    "Estimate",
+    "PolicyValue",
+    "bandit_log",
+    "estimate_value",
+    "inspect_dataset",
+    "read_bandit_log",
+    "write_bandit_log",
+]

@@ -8,6 +8,7 @@ from tfa_ext.cli import flags
 _OPTIONS: flags.Options = {
     "policy": (str, "the run folder of a trained agent (random actions)"),
     "greedy": (bool, "take the trained agent's greedy action instead of sampling"),
+    "epsilon": (float, "how often a trained bandit policy takes a random arm (0.1)"),
     "num_envs": (int, "environments stepped side by side (1)"),
     "seed": (int, "the same seed gives the same records (0)"),
     "shard_bytes": (int, "start a new file at this size (one file)"),
@@ -18,7 +19,9 @@ _OPTIONS: flags.Options = {
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     """Declares the command's flags."""
-    parser.add_argument("env", metavar="ENV", help="such as Pendulum-v1 or my_module:MyEnv-v0")
+    parser.add_argument(
+        "env", metavar="ENV", help="such as Pendulum-v1, tf/CartPole or bandit/Linear"
+    )
     parser.add_argument("--out", metavar="DIR", required=True, help="a folder without a dataset")
     parser.add_argument(
         "--steps", metavar="N", type=int, default=10_000, help="transitions (10000)"

@@ -1,7 +1,9 @@
-"""Train SAC on an environment, with curves for TensorBoard."""
+"""Train an agent on an environment, with curves for TensorBoard."""
 
 import argparse
 import dataclasses
+import functools
+import inspect
 import re
 import shlex
 import sys
@@ -20,13 +22,13 @@ def _widths(text: str) -> list[int]:
 
 
 _OPTIONS: flags.Options = {
-    "steps": (int, "environment transitions to train for (100000)"),
+    "steps": (int, "environment transitions to train for (100000; 20000 on a bandit)"),
     "seed": (int, "the same seed gives the same run (0)"),
     "hidden": (_widths, "layer widths of the actor and the critics (256,256)"),
     "batch_size": (int, "transitions per update (256)"),
     "learning_rate": (float, "Adam's learning rate (0.001)"),
     "gamma": (float, "discount per step (0.99)"),
-    "num_envs": (int, "environments stepped side by side (1)"),
+    "num_envs": (int, "environments stepped side by side (1; 16 on a bandit)"),
     "updates_per_step": (float, "updates per environment transition (1)"),
     "warmup_steps": (int, "transitions before the first update (256)"),
     "buffer_size": (int, "transitions kept for replay (1000000)"),
@@ -39,8 +41,15 @@ _OPTIONS: flags.Options = {
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     """Declares the command's flags."""
-    parser.add_argument("env", metavar="ENV", help="such as Pendulum-v1 or my_module:MyEnv-v0")
+    parser.add_argument(
+        "env",
+        metavar="ENV",
+        help="such as Pendulum-v1, my_module:MyEnv-v0, tf/Pendulum or bandit/Linear",
+    )
     parser.add_argument("--logdir", metavar="RUN", help="an unused run folder (runs/ENV-TIME)")
+    parser.add_argument(
+        "--agent", choices=("sac", "linucb", "lints", "neural"), help="(sac, or linucb on a bandit)"
+    )
     flags.declare(parser, _OPTIONS)
 
 
@@ -52,8 +61,14 @@ def run(args: argparse.Namespace) -> dict[str, Any]:
     name = re.sub(r"[^\w.-]+", "_", args.env)
     logdir = Path(args.logdir or f"runs/{name}-{time.strftime('%Y%m%d-%H%M%S')}").expanduser()
     options = flags.given(args, _OPTIONS)
+    agent = args.agent or ("linucb" if args.env.startswith("bandit/") else "sac")
+    train: Any = training.train_sac
+    if agent != "sac":
+        train = functools.partial(training.train_bandit, agent=agent)
+        if unused := sorted(set(options).difference(inspect.signature(train).parameters)):
+            raise ValueError(f"--{unused[0].replace('_', '-')} is for SAC, not for {agent}")
     try:
-        result = training.train_sac(args.env, args.logdir or logdir, progress=True, **options)
+        result = train(args.env, args.logdir or logdir, progress=True, **options)
     except training.Interrupted as interrupt:
         result = interrupt.result
     return {**dataclasses.asdict(result), "logdir": str(logdir)}

@@ -7,7 +7,22 @@ from typing import Any
 import gymnasium
 from tf_agents.environments import tf_environment, tf_py_environment
 
+from tfa_ext.environments import bandits, control
 from tfa_ext.environments.gymnasium_env import GymnasiumBatch
+from tfa_ext.utils import rng
+
+READY_MADE: dict[str, Any] = {
+    "tf/Acrobot": control.Acrobot,
+    "tf/CartPole": control.CartPole,
+    "tf/MountainCarContinuous": control.MountainCarContinuous,
+    "tf/Pendulum": control.Pendulum,
+    "bandit/Bernoulli": bandits.Bernoulli,
+    "bandit/Digits": bandits.digits,
+    "bandit/Linear": bandits.Linear,
+    "bandit/PerArm": bandits.PerArm,
+    "bandit/Table": bandits.Table,
+    "bandit/Wheel": bandits.Wheel,
+}
 
 
 def load(
@@ -16,16 +31,20 @@ def load(
     """A batched environment.
 
     Args:
-        name: A Gymnasium id (`Pendulum-v1`, `my_module:MyEnv-v0`), a function that returns an
-            environment, an environment (copied for further rows), or a list of them, one per row.
+        name: One of `READY_MADE`, such as `tf/Pendulum` or `bandit/Linear`. Or, from Gymnasium,
+            an id (`Pendulum-v1`, `my_module:MyEnv-v0`), a function that returns an environment,
+            an environment (copied for further rows), or a list of them, one per row.
         batch_size: The number of rows.
-        seed: Fixes every episode. Row `i` starts as Gymnasium's `reset(seed=seed + i)` does.
-        **options: Passed to `gymnasium.make`, or to the function.
+        seed: Fixes every episode. Gymnasium's row `i` starts with `reset(seed=seed + i)`.
+        **options: Passed to the ready-made class, to `gymnasium.make`, or to the function.
     """
     if not isinstance(batch_size, numbers.Integral) or batch_size < 1:
         raise ValueError(f"batch_size: expected a whole number from 1, got {batch_size!r}")
-    if seed is not None and (not isinstance(seed, numbers.Integral) or seed < 0):
-        raise ValueError(f"seed: expected a whole number from 0, got {seed!r}")
+    seed = None if seed is None else rng.resolve(seed)
+    if isinstance(name, str) and name.lower().startswith(("tf/", "bandit/")):
+        if name not in READY_MADE:
+            raise ValueError(f"no environment {name!r}; there are {', '.join(READY_MADE)}")
+        return READY_MADE[name](batch_size=batch_size, seed=seed, **options)
     envs = _gymnasium_envs(name, batch_size, options)
     for env in envs:
         if not isinstance(env, gymnasium.Env):

@@ -1,12 +1,14 @@
 """Joins an agent to an environment: replay, the training loop, evaluation and run folders."""
 
+from tfa_ext.training.bandit_run import train_bandit
 from tfa_ext.training.collection import collect
 from tfa_ext.training.evaluation import Evaluator
 from tfa_ext.training.hparams import write_hparams
 from tfa_ext.training.replay import ReplayBuffer
 from tfa_ext.training.run import Interrupted, TrainResult, train
-from tfa_ext.training.sac_run import load_agent, train_sac
+from tfa_ext.training.sac_run import train_sac
 from tfa_ext.training.settings import TrainSettings
+from tfa_ext.training.stored_agents import load_agent
 from tfa_ext.training.threads import tune_threads
 from tfa_ext.training.trainer import Trainer
 
@@ -20,6 +22,7 @@ __all__ = [
     "collect",
     "load_agent",
     "train",
+    "train_bandit",
     "train_sac",
     "tune_threads",
     "write_hparams",

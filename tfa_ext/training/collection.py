@@ -9,14 +9,15 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 import tqdm
+from tf_agents.drivers.dynamic_step_driver import is_bandit_env
 from tf_agents.policies import greedy_policy
 from tf_agents.trajectories.time_step import StepType
 from tf_agents.trajectories.trajectory import Trajectory
 
 from tfa_ext import agents, environments
 from tfa_ext.training.rollout import rollout
-from tfa_ext.training.sac_run import load_agent
-from tfa_ext.training.settings import MAX_ROWS, check_count
+from tfa_ext.training.settings import MAX_ROWS, check_count, derive_seeds
+from tfa_ext.training.stored_agents import load_agent
 from tfa_ext.training.trainer import check_environment
 from tfa_ext.utils import RecordWriter
 from tfa_ext.utils.records import files, spec_file
@@ -34,6 +35,7 @@ def collect(
     steps: int = 10_000,
     policy: str | os.PathLike[str] | None = None,
     greedy: bool = False,
+    epsilon: float | None = None,
     num_envs: int = 1,
     seed: int = 0,
     progress: bool = False,
@@ -43,6 +45,9 @@ def collect(
 
     `policy` is a run folder, or `None` for random actions. Returns the number of records, which
     includes one more per episode for its final observation. `writer_options` are `RecordWriter`'s.
+
+    On a bandit, a run's policy explores with probability `epsilon` (0.1), and each record holds
+    the true probability of its action.
     """
     check_count("steps", steps)
     check_count("num_envs", num_envs, most=MAX_ROWS)
@@ -51,12 +56,12 @@ def collect(
         raise ValueError("greedy: a random policy has no greedy action; name a run as the policy")
     folder = files.as_path(out)
     _check_unused(folder)
-    # The third and fourth words: a run with this seed used the first two.
-    env_seed, policy_seed = map(int, np.random.SeedSequence(seed).generate_state(4)[2:] >> 1)
+    env_seed, policy_seed = derive_seeds(seed, 5)[3:]  # A run with this seed used the first ones.
     metadata = {
         "env": env,
         "policy": "random" if policy is None else os.path.basename(os.path.abspath(policy)),
         "greedy": greedy,
+        "epsilon": epsilon,
         "seed": seed,
         "steps": steps,
         "tfa_ext": importlib.metadata.version("tfa-ext"),
@@ -65,7 +70,7 @@ def collect(
         source = stack.enter_context(
             contextlib.closing(environments.load(env, batch_size=num_envs, seed=env_seed))
         )
-        actor = _policy(source, policy, greedy, policy_seed)
+        actor = _policy(source, policy, greedy, epsilon, policy_seed)
         path = os.path.join(folder, FILE_NAME)
         writer = stack.enter_context(
             RecordWriter(
@@ -91,11 +96,18 @@ def _check_unused(folder: str) -> None:
             raise FileExistsError(f"{folder} already holds a dataset; choose another folder")
 
 
-def _policy(env: Any, run: Any, greedy: bool, seed: int) -> Any:
-    if run is None:
-        return agents.RandomPolicy(env.time_step_spec(), env.action_spec(), seed=seed)
-    agent = load_agent(run)
-    check_environment("the environment", env, agent)
+def _policy(env: Any, run: Any, greedy: bool, epsilon: float | None, seed: int) -> Any:
+    specs, agent = (env.time_step_spec(), env.action_spec()), None
+    if epsilon is not None and (greedy or run is None or not is_bandit_env(env)):
+        raise ValueError("epsilon: applies only to a run's policy on a bandit, when not greedy")
+    if run is not None:
+        agent = load_agent(run)
+        check_environment("the environment", env, agent)
+    if is_bandit_env(env):
+        share = 0.0 if greedy else 0.1 if epsilon is None else epsilon
+        return agents.EpsilonGreedyPolicy(*specs, agent and agent.policy, share, seed=seed)
+    if agent is None:
+        return agents.RandomPolicy(*specs, seed=seed)
     agent.collect_policy.seed = seed
     return greedy_policy.GreedyPolicy(agent.policy) if greedy else agent.collect_policy
 
@@ -116,6 +128,8 @@ def _blocks(env: Any, policy: Any, steps: int) -> Iterator[tuple[Trajectory, int
         collected, state = run(tf.constant(min(longest, -(-steps // env.batch_size))), state)
         (action, info), after = tf.nest.map_structure(np.asarray, collected)
         before = tf.nest.map_structure(lambda a, b: np.concatenate([[a], b[:-1]]), last, after)
+        if is_bandit_env(env):  # Each round is an episode, whose context came with the last reward.
+            before.step_type[:] = StepType.FIRST
         last = tf.nest.map_structure(lambda leaf: leaf[-1], after)
         rows = Trajectory(
             before.step_type,

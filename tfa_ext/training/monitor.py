@@ -21,7 +21,11 @@ class Monitor:
 
     def on_steps(self, steps: int, time_steps: TimeStep, seconds: float) -> None:
         """Takes in a block of time steps; `steps` is the run's total after it."""
-        self._finished.append(self._episodes.update(time_steps))
+        self.on_episodes(steps, self._episodes.update(time_steps), seconds)
+
+    def on_episodes(self, steps: int, episodes: np.ndarray, seconds: float) -> None:
+        """Takes in the (return, length) rows of the episodes that a block finished."""
+        self._finished.append(episodes)
         self._seconds += seconds
         if steps - self._window_start >= self._interval:
             self.write_window(steps)

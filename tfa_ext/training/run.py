@@ -5,7 +5,7 @@ import dataclasses
 import os
 import time
 import zlib
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
@@ -74,13 +74,28 @@ def train(
             raise ValueError("eval_env: expected a separate environment, got the training one")
         check_environment("eval_env", eval_env, agent)
         evaluator = Evaluator(greedy_policy.GreedyPolicy(agent.policy), eval_env)
-    trainer = Trainer(agent, env, config)
+    stored = {"train": dataclasses.asdict(config), **(notes or {})}
+    return run_to_end(
+        Trainer(agent, env, config), agent, evaluator, config, stored, logdir, progress
+    )
+
+
+def run_to_end(
+    trainer: Any,
+    agent: Any,
+    evaluator: Callable[..., np.ndarray] | None,
+    config: TrainSettings,
+    stored: dict[str, Any],
+    logdir: str | os.PathLike[str] | None,
+    progress: bool,
+) -> TrainResult:
+    """Advances any trainer until it is done, evaluating on the way, and saves the run."""
     run = None if logdir is None else RunFolder(logdir)
     started, returns = time.perf_counter(), np.empty(0)
     with contextlib.ExitStack() as stack:
         stop = stack.enter_context(interrupts.deferred())
         if run is not None:
-            _open_run(run, agent, {"train": dataclasses.asdict(config), **(notes or {})}, stack)
+            _open_run(run, agent, stored, stack)
         bar = stack.enter_context(tqdm.tqdm(total=config.steps, unit="step", disable=not progress))
         monitor = trainer.monitor
         try:

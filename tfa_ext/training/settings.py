@@ -5,6 +5,8 @@ import math
 import numbers
 from typing import Any
 
+import numpy as np
+
 MAX_ROWS = 1 << 18  # Of a batch, or of an environment.
 
 
@@ -40,6 +42,11 @@ class TrainSettings:
     def steps_between_evaluations(self) -> int:
         """`eval_interval`, with its default worked out."""
         return self.eval_interval or min(max(self.steps // 10, 1_000), 10_000)
+
+
+def derive_seeds(seed: int, count: int) -> list[int]:
+    """Hashed, so that neighbouring seeds, and training and evaluation, share no episodes."""
+    return (np.random.SeedSequence(seed).generate_state(count) >> 1).tolist()
 
 
 def check_count(name: str, value: Any, least: int = 1, most: int = 2**62) -> None:

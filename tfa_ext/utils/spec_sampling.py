@@ -5,20 +5,28 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
+from tfa_ext.utils.rng import Seed
+
+_FLOAT_SPAN = 4  # The range of a float that lacks a bound.
 _MODERATE = 100  # The reach of an integer that has no bounds.
 _HUGE = 1e18  # A float bound from here on means "none".
 
 
-def sample_leaf(spec: Any, outer_shape: list[Any], seed: Any) -> tf.Tensor:
-    """Uniform between bounds; normal, or small integers, where there are none.
+def sample(spec: Any, outer_shape: list[Any], seed: Seed) -> Any:
+    """A nest of values with `outer_shape` in front."""
+    leaves = [
+        _leaf(leaf, outer_shape, seed.fold(i)) for i, leaf in enumerate(tf.nest.flatten(spec))
+    ]
+    return tf.nest.pack_sequence_as(spec, leaves)
 
-    `seed` is a stateless seed of shape `[2]`.
-    """
+
+def _leaf(spec: Any, outer_shape: list[Any], seed: Seed) -> tf.Tensor:
+    """Uniform between the bounds, and of moderate size where there are none."""
     shape, dtype = [*outer_shape, *spec.shape], spec.dtype
     if dtype == tf.string:
-        return tf.strings.as_string(tf.random.stateless_uniform(shape, seed, 0, 10**6, tf.int32))
+        return tf.strings.as_string(seed.integers(shape, 10**6))
     if dtype.is_complex:
-        parts = tf.random.stateless_normal([2, *shape], seed, dtype=dtype.real_dtype)
+        parts = seed.uniform([2, *shape], -1, 1, dtype.real_dtype)
         return tf.complex(parts[0], parts[1])
     if dtype.is_floating:
         return _floats(spec, shape, seed)
@@ -33,31 +41,23 @@ def sample_leaf(spec: Any, outer_shape: list[Any], seed: Any) -> tf.Tensor:
     )
 
 
-def _integers(low: Any, high: Any, shape: list[Any], dtype: tf.DType, seed: Any) -> tf.Tensor:
+def _integers(low: Any, high: Any, shape: list[Any], dtype: tf.DType, seed: Seed) -> tf.Tensor:
     # Python's integers for the span, which cannot overflow; int64 for the sum, which wraps.
     span = np.asarray(high).astype(object) - np.asarray(low).astype(object) + 1
     span = np.asarray(np.minimum(np.asarray(span, object), 2**62), np.int64)
-    if span.ndim == 0:
-        offsets = tf.random.stateless_uniform(shape, seed, 0, span, tf.int64)
-    else:
-        offsets = tf.random.stateless_uniform(shape, seed, 0, 2**62, tf.int64) % span
+    offsets = seed.integers(shape, span)
     return tf.cast(offsets + np.asarray(low).astype(np.int64) if np.any(low) else offsets, dtype)
 
 
-def _floats(spec: Any, shape: list[Any], seed: Any) -> tf.Tensor:
+def _floats(spec: Any, shape: list[Any], seed: Seed) -> tf.Tensor:
     work: Any = np.float64 if spec.dtype == tf.float64 else np.float32
-    low = np.asarray(getattr(spec, "minimum", -np.inf)).astype(work)
-    high = np.asarray(getattr(spec, "maximum", np.inf)).astype(work)
+    low = np.asarray(getattr(spec, "minimum", -np.inf)).astype(np.float64)
+    high = np.asarray(getattr(spec, "maximum", np.inf)).astype(np.float64)
     has_low, has_high = low > -_HUGE, high < _HUGE
-    if not (has_low | has_high).any():
-        return tf.cast(tf.random.stateless_normal(shape, seed, dtype=work), spec.dtype)
-    unit = tf.random.stateless_uniform(shape, seed, dtype=work)
-    start, end = np.where(has_low, low, work(0)), np.where(has_high, high, work(0))
-    values = start + (end - start) * unit
-    if not (has_low & has_high).all():
-        normal = tf.math.ndtri(tf.maximum(unit, 1e-7))
-        tail = tf.where(
-            has_low, start + tf.abs(normal), tf.where(has_high, end - tf.abs(normal), normal)
-        )
-        values = tf.maximum(tf.where(has_low & has_high, values, tail), low)
-    return tf.cast(tf.minimum(values, high), spec.dtype)  # Rounding can pass the upper bound.
+    low = np.where(has_low, low, np.where(has_high, high - _FLOAT_SPAN, -_FLOAT_SPAN / 2))
+    high = np.where(has_high, high, low + _FLOAT_SPAN)
+    # Pulled in by a few roundings' worth, which saves clipping every value afterwards.
+    margin = np.minimum(
+        2.0 * np.finfo(work).eps * np.maximum(abs(low), abs(high)), (high - low) / 2
+    )
+    return tf.cast(seed.uniform(shape, low + margin, high - margin, work), spec.dtype)

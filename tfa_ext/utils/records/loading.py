@@ -35,7 +35,7 @@ def load_tfrecord_dataset(
     episodes: bool = False,
     shuffle: bool = False,
     seed: int | None = None,
-    shuffle_bytes: int = 256 << 20,
+    shuffle_bytes: int = 128 << 20,
     episode_masks: Sequence[np.ndarray] | None = None,
 ) -> tf.data.Dataset:
     """Streams a dataset of ours or of stock's, verifying every checksum.
@@ -132,7 +132,7 @@ def load_tfrecord_dataset(
 
 def _from_chunks(chunks: Callable[[], Iterator[np.ndarray]], shape: list[Any]) -> tf.data.Dataset:
     signature = tf.TensorSpec(shape, tf.string)
-    return tf.data.Dataset.from_generator(chunks, output_signature=signature).prefetch(2)
+    return tf.data.Dataset.from_generator(chunks, output_signature=signature)
 
 
 @autograph.as_is

@@ -48,6 +48,9 @@ class Leaf:
             isinstance(values, (list, tuple, tf.RaggedTensor)) or _is_jagged(values)
         ):
             return [self.one(row) for row in values]
+        usual = type(values) is np.ndarray and values.dtype is self.numpy_dtype
+        if usual and values.ndim and values.shape[1:] == self.shape:
+            return values
         return self._checked(values, (None,))
 
     def _checked(self, value: Any, outer: tuple[None, ...]) -> np.ndarray:

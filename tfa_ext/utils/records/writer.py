@@ -11,12 +11,11 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from tfa_ext.utils import autograph, nests
-from tfa_ext.utils.example_encoding import get_batch_serializer, get_example_serializer
+from tfa_ext.utils import autograph
 from tfa_ext.utils.records import breaks, files
 from tfa_ext.utils.records.manifest import Manifest
+from tfa_ext.utils.records.serializing import Serializer
 from tfa_ext.utils.records.sink import Sink
-from tfa_ext.utils.records.values import Leaf
 
 # Arrays are serialised a slice at a time: it stays in the cache, and memory stays flat.
 _SLICE_BYTES = 1 << 19
@@ -47,9 +46,7 @@ class _Writer:
         if compression and compression.upper() != "GZIP":
             raise ValueError(f"compression: expected GZIP or None, got {compression!r}")
         self.output_path, self._spec = files.as_path(path), spec
-        self._serialize_batch = get_batch_serializer(spec, compress_image, image_quality)
-        self._flatten = nests.flattener(spec)
-        self._leaves = [Leaf(*item) for item in nests.leaves_by_path(spec).items()]
+        self._serializer = Serializer(spec, compress_image, image_quality)
         manifest = Manifest(
             sharded=shard_bytes is not None,
             num_envs=int(num_envs),
@@ -106,14 +103,12 @@ class RecordWriter(_Writer):
         self._write(steps, new_episode=True)
 
     def _write(self, steps: Any, new_episode: bool) -> None:
-        columns = [leaf.many(v) for leaf, v in zip(self._leaves, self._flatten(steps), strict=True)]
-        if len(set(map(len, columns))) > 1:
-            self._serialize_batch(steps)  # Names the leaf, before anything is written.
+        columns = self._serializer.columns(self._serializer.flatten(steps))
         start, count = 0, 64
         with self._lock:
             while start < len(columns[0]):
                 part = [column[start : start + count] for column in columns]
-                records = self._serialize_batch(tf.nest.pack_sequence_as(self._spec, part))
+                records = self._serializer.many(part)
                 if new_episode and not start:
                     records[0] = breaks.mark(records[0])
                 self._sink.add(records)
@@ -139,25 +134,24 @@ class TFRecordObserver(_Writer):
     ) -> None:
         images: dict[str, Any] = {"compress_image": compress_image, "image_quality": image_quality}
         super().__init__(output_path, tensor_data_spec, **images, **options)
-        self._serialize_one = get_example_serializer(tensor_data_spec, **images)
         self._batch_size = options.get("num_envs")
 
     @autograph.as_is
     def __call__(self, data: Any) -> tuple[()]:
         """Records one step of each environment. Drivers group what it returns, so not `None`."""
+        leaves = self._serializer.flatten(data)
         if tf.executing_eagerly():
-            self._write(data)
+            self._write(leaves)
             return ()
-        leaves = self._flatten(data)
         ragged = [isinstance(leaf, tf.RaggedTensor) for leaf in leaves]
 
         def write_arrays(*arrays: np.ndarray) -> None:
             rest = iter(arrays)
             values = [np.split(next(rest), next(rest)[1:-1]) if r else next(rest) for r in ragged]
-            self._write(tf.nest.pack_sequence_as(self._spec, values))
+            self._write(values)
 
         tensors: list[tf.Tensor] = []
-        for value, leaf in zip(leaves, self._leaves, strict=True):
+        for value, leaf in zip(leaves, self._serializer.leaves, strict=True):
             if isinstance(value, tf.RaggedTensor):
                 tensors += value.values, value.row_splits
             else:
@@ -168,11 +162,15 @@ class TFRecordObserver(_Writer):
     def write(self, *data: Any) -> None:
         """Records a step of NumPy values, given as a nest or, as stock allows, as its leaves."""
         as_leaves = len(data) != 1 or not tf.nest.is_nested(data[0])
-        self._write(tf.nest.pack_sequence_as(self._spec, data) if as_leaves else data[0])
+        step = tf.nest.pack_sequence_as(self._spec, data) if as_leaves else data[0]
+        self._write(self._serializer.flatten(step))
 
-    def _write(self, step: Any) -> None:
-        batched = _rank(self._flatten(step)[0]) > len(self._leaves[0].shape)
-        records = self._serialize_batch(step) if batched else [self._serialize_one(step)]
+    def _write(self, leaves: list[Any]) -> None:
+        serializer = self._serializer
+        if _rank(leaves[0]) > len(serializer.leaves[0].shape):
+            records = serializer.many(serializer.columns(leaves))
+        else:
+            records = [serializer.one(leaves)]
         with self._lock:
             if self._batch_size is None and records:
                 self._sink.set_num_envs(len(records))

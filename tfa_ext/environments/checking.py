@@ -1,0 +1,146 @@
+"""Finds the mistakes that people make in environments of their own."""
+
+import os
+import tempfile
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+from tf_agents.drivers.dynamic_step_driver import is_bandit_env
+from tf_agents.environments import py_environment, tf_environment, tf_py_environment
+from tf_agents.trajectories.time_step import StepType, TimeStep
+
+from tfa_ext.utils import nests, rng, spec_sampling
+
+_FIRST, _MID, _LAST = int(StepType.FIRST), int(StepType.MID), int(StepType.LAST)
+_NAMES = {_FIRST: "FIRST", _MID: "MID", _LAST: "LAST"}
+
+# What kind of problem it is, and its description.
+Problem = tuple[str, str]
+
+
+def check_environment(env: Any, steps: int = 500) -> None:
+    """Plays random actions, and raises ValueError with a line for each kind of problem found.
+
+    Args:
+        env: A `TFEnvironment` or `PyEnvironment`, which gets reset and stepped. Pass a function
+            from a seed to one to have its seeding checked too.
+        steps: How long to play. Make it longer than an episode.
+    """
+    make = env if callable(env) and not isinstance(env, tf.Module) else None
+    env = _as_tf_environment(make(0) if make else env)
+    problems: dict[str, str] = {}
+    history: list[TimeStep] = []
+    try:
+        for index, step in enumerate(_play(env, steps)):
+            found = list(_spec_problems(env, step))
+            if not any(kind.startswith("layout") for kind, _ in found):
+                found += _order_problems(history[-1] if history else None, step, is_bandit_env(env))
+                history.append(step)
+            for kind, text in found:
+                problems.setdefault(kind, f"step {index}: {text}")
+        if make and not problems and not _same(history, _play(_as_tf_environment(make(0)), steps)):
+            problems["seed"] = "seeding: two environments with the same seed gave different steps"
+        if isinstance(env, tf.Module) and not problems and not _resumes(env):
+            problems["resume"] = (
+                "seeding: after a checkpoint was restored, the same actions gave different steps; "
+                "keep all state in variables, and draw random numbers from the environment's seed"
+            )
+    except Exception as error:
+        lines = [*problems.values(), f"it raised {type(error).__name__}: {error}"]
+        raise ValueError(_report(lines)) from error
+    if problems:
+        raise ValueError(_report(list(problems.values())))
+
+
+def _report(lines: list[str]) -> str:
+    return "the environment has problems:" + "".join(f"\n- {line}" for line in lines)
+
+
+def _as_tf_environment(env: Any) -> Any:
+    if isinstance(env, py_environment.PyEnvironment):
+        return tf_py_environment.TFPyEnvironment(env)
+    if not isinstance(env, tf_environment.TFEnvironment):
+        raise TypeError(f"expected a TFEnvironment or PyEnvironment, got {type(env).__name__}")
+    return env
+
+
+def _play(env: Any, steps: int, reset: bool = True) -> Iterator[TimeStep]:
+    spec, rows = env.action_spec(), env.batch_size
+
+    @tf.function(autograph=False)
+    def choose(index: tf.Tensor, observation: Any) -> Any:
+        seed = rng.seed_at(0, index)
+        if (
+            isinstance(observation, dict)
+            and "action_mask" in observation
+            and not tf.nest.is_nested(spec)
+        ):
+            mask = tf.cast(observation["action_mask"], tf.float32)
+            return (
+                tf.cast(tf.argmax(mask * (1 + seed.uniform(mask.shape)), -1), spec.dtype)
+                + spec.minimum
+            )
+        return spec_sampling.sample(spec, [rows], seed)
+
+    step = env.reset() if reset else env.current_time_step()
+    for index in range(steps):
+        yield tf.nest.map_structure(np.array, step)
+        step = env.step(choose(tf.constant(index), step.observation))
+
+
+def _spec_problems(env: Any, step: TimeStep) -> Iterator[Problem]:
+    specs = nests.leaves_by_path(env.time_step_spec())
+    values = nests.flattener(env.time_step_spec())(step)
+    for (path, spec), value in zip(specs.items(), values, strict=True):
+        expected = nests.describe(tf.TensorSpec([env.batch_size, *spec.shape], spec.dtype))
+        if nests.describe(value) != expected:
+            yield f"layout {path}", f"{path}: expected {expected}, got {nests.describe(value)}"
+        elif spec.dtype.is_floating and not np.isfinite(value).all():
+            yield f"finite {path}", f"{path}: NaN or infinity"
+        elif (
+            hasattr(spec, "minimum")
+            and (outside := (value < spec.minimum) | (value > spec.maximum)).any()
+        ):
+            bounds = f"values from {spec.minimum} to {spec.maximum}"
+            yield f"bounds {path}", f"{path}: expected {bounds}, got {value[outside][0]}"
+
+
+def _order_problems(before: TimeStep | None, step: TimeStep, is_bandit: bool) -> Iterator[Problem]:
+    for row, kind in enumerate(step.step_type.tolist()):
+        if before is None:
+            allowed, event = [_FIRST], "reset"
+        elif is_bandit:
+            allowed, event = [_LAST], "an action on a bandit"
+        else:
+            previous = int(before.step_type[row])
+            allowed, event = (
+                [_FIRST] if previous == _LAST else [_MID, _LAST],
+                _NAMES.get(previous, ""),
+            )
+        if kind not in allowed:
+            wanted = " or ".join(_NAMES[k] for k in allowed)
+            yield (
+                f"order {event}",
+                f"step_type: expected {wanted} after {event}, got {_NAMES.get(kind, kind)}",
+            )
+        if kind == _MID and not step.discount[row].any():
+            yield (
+                "discount",
+                "discount: 0 on a MID step cuts off the return; end the episode with LAST",
+            )
+
+
+def _resumes(env: Any) -> bool:
+    checkpoint = tf.train.Checkpoint(env=env)
+    with tempfile.TemporaryDirectory() as folder:
+        path = checkpoint.write(os.path.join(folder, "env"))
+        expected = list(_play(env, 20, reset=False))
+        checkpoint.read(path)
+    return _same(expected, _play(env, 20, reset=False))
+
+
+def _same(expected: Any, found: Any) -> bool:
+    pairs = zip(tf.nest.flatten(expected), tf.nest.flatten(list(found)), strict=True)
+    return all(np.array_equal(old, new) for old, new in pairs)
