@@ -119,7 +119,7 @@ class StatefulEnvironment(TFEnvironment, tf.Module):
         # The action is checked already, so skip the search for a trace, which takes longer than
         # the step itself.
         if self._eager_step is None:
-            vars(self).update(_eager_step=self._compiled_step.get_concrete_function())
+            object.__setattr__(self, "_eager_step", self._compiled_step.get_concrete_function())
         return self._eager_step._call_flat(leaves, self._eager_step.captured_inputs)
 
     def _reset_and_store(self) -> TimeStep:

@@ -127,7 +127,10 @@ def load_tfrecord_dataset(
             type(dataset.element_spec) is tuple
         )  # tf.data passes those as separate arguments.
         dataset = dataset.map(lambda *fields: Trajectory(*(fields if is_tuple else fields[0])))
-    return dataset
+    # At the end of each pass the autotuner's thread sleeps on, for up to as long as the pass took.
+    options = tf.data.Options()
+    options.autotune.enabled = False
+    return dataset.with_options(options)
 
 
 def _from_chunks(chunks: Callable[[], Iterator[np.ndarray]], shape: list[Any]) -> tf.data.Dataset:

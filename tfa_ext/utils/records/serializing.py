@@ -49,8 +49,11 @@ class Serializer:
     def many(self, columns: list[Any]) -> list[bytes]:
         """An example for each row of checked columns."""
         count = len(columns[0])
-        if count < _FEW_ROWS:
-            return [self.one([column[row] for column in columns]) for row in range(count)]
+        if count < _FEW_ROWS:  # `...` keeps a scalar an array, which is checked quickly.
+            return [
+                self.one([c[row] if isinstance(c, list) else c[row, ...] for c in columns])
+                for row in range(count)
+            ]
         return _assemble(self._layouts, columns, count)
 
 

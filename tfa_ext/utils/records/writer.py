@@ -146,8 +146,12 @@ class TFRecordObserver(_Writer):
         ragged = [isinstance(leaf, tf.RaggedTensor) for leaf in leaves]
 
         def write_arrays(*arrays: np.ndarray) -> None:
-            rest = iter(arrays)
-            values = [np.split(next(rest), next(rest)[1:-1]) if r else next(rest) for r in ragged]
+            values: Any = arrays
+            if len(arrays) > len(ragged):
+                rest = iter(arrays)
+                values = [
+                    np.split(next(rest), next(rest)[1:-1]) if r else next(rest) for r in ragged
+                ]
             self._write(values)
 
         tensors: list[tf.Tensor] = []
