@@ -20,9 +20,12 @@ class Chatty(support.Tracking):
         os.write(1, b"from C\\n")
         return super().reset(**options)
 
+class Crash(Exception):
+    pass
+
 class Broken(support.Tracking):
     def step(self, action):
-        raise KeyError("the simulator is gone")
+        raise Crash("the simulator is gone")
 
 gymnasium.register("Chatty-v0", Chatty)
 gymnasium.register("Broken-v0", Broken)
@@ -76,7 +79,9 @@ def test_a_mistake_gets_one_line(arguments, cause, tmp_path):
 def test_an_error_inside_the_environment_is_named(tmp_path):
     done = cli("train", "mine:Broken-v0", cwd=tmp_path)
     assert done.returncode == 1
-    assert done.stderr.splitlines()[-1] == "tfa-ext: error: KeyError: 'the simulator is gone'"
+    assert done.stderr.splitlines()[-1].startswith(
+        "tfa-ext: error: mine.Crash: the simulator is gone"
+    )
     assert "Traceback" not in done.stderr
 
 

@@ -36,10 +36,13 @@ def test_imports_run_down_the_layers():
     "imports",
     [
         "import tfa_ext",
+        "import os, tensorflow; os.environ['TF_USE_LEGACY_KERAS'] = '1'; import tfa_ext",
         "import tensorflow.keras.layers, tensorflow as tf; tf.keras.Model; import tfa_ext",
     ],
 )
 def test_either_import_order_works(imports):
+    if "LEGACY" in imports and not KERAS_3:
+        pytest.skip("TensorFlow 2.15 needs no variable")
     done = python("-c", imports + TRAIN_STOCK_NETWORKS)
     assert done.returncode == 0, done.stderr
 

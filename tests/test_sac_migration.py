@@ -1,5 +1,6 @@
 """What a stock script relies on keeps working after the import is changed."""
 
+import functools
 import inspect
 
 import gin
@@ -16,6 +17,7 @@ from support import (
     compiled,
     copy_weights,
     networks_of,
+    python,
     recurrent_networks,
     same,
     small_agent,
@@ -163,6 +165,65 @@ def test_an_overridden_loss_is_the_one_trained_on():
     before = agent._actor_network.get_weights()
     tf.function(agent.train)(tensors(batch(agent)))
     assert same(before, agent._actor_network.get_weights())
+
+
+def test_stocks_hooks_are_called_and_each_loss_call_draws_afresh(tmp_path):
+    calls = []
+
+    class Hooked(agents.SacAgent):
+        def _actions_and_log_probs(self, time_steps, training=False):
+            actions, log_pi = super()._actions_and_log_probs(time_steps, training)
+            calls.append(actions)
+            return actions, log_pi
+
+        def _apply_gradients(self, gradients, variables, optimizer):
+            calls.append(optimizer)
+
+        def actor_loss(self, *args, **kwargs):
+            return super().actor_loss(*args, **kwargs) + super().actor_loss(*args, **kwargs)
+
+    agent = stock_style_agent(Hooked, seed=0, debug_summaries=True, target_update_tau=0.0)
+    before = weights(agent)
+    with tf.summary.create_file_writer(str(tmp_path)).as_default():
+        agent.train(tensors(batch(agent)))
+    assert len(calls) == 6
+    assert not same(calls[1:2], calls[2:3])
+    assert same(before, weights(agent))
+
+
+def test_a_loss_inside_a_graph_of_its_own(tmp_path):
+    class Delayed(agents.SacAgent):
+        def actor_loss(self, *args, **kwargs):
+            loss = functools.partial(super().actor_loss, *args, **kwargs)
+            return tf.cond(self.train_step_counter % 2 == 0, loss, lambda: 0.0)
+
+    agent = stock_style_agent(Delayed, debug_summaries=True)
+    agent.critic_loss = common.function(agent.critic_loss)
+    train = common.function(agent.train)
+    with tf.summary.create_file_writer(str(tmp_path)).as_default():
+        losses = [train(tensors(batch(agent))).extra.actor_loss for _ in range(2)]
+    assert losses[0] != losses[1] == 0
+
+
+@pytest.mark.parametrize("recurrent", [False, True])
+def test_a_loss_function_that_reduces(recurrent):
+    huber = tf.keras.losses.huber if recurrent else tf.keras.losses.Huber()
+    pair = twins(recurrent_networks if recurrent else dict, td_errors_loss_fn=huber)
+    experience = batch(pair[0], length=4 if recurrent else 2)
+    rest = tf.nest.map_structure(lambda leaf: leaf[0 if recurrent else 4 :], experience)
+    if not recurrent:
+        experience.step_type[:4, 0] = ts.StepType.LAST
+    assert_close(pair[0].loss(tensors(experience)).extra, pair[1].loss(tensors(rest)).extra, 1e-4)
+
+
+def test_a_saved_default_policy_loads_in_plain_tensorflow(tmp_path):
+    agent = small_agent()
+    agent.policy.update(small_agent(seed=1).policy, tau=0.5)
+    policy_saver.PolicySaver(agent.collect_policy).save(str(tmp_path))
+    done = python(
+        "-c", "import sys, tensorflow as tf; tf.saved_model.load(sys.argv[1]).action", tmp_path
+    )
+    assert done.returncode == 0, done.stderr
 
 
 OPTIMIZERS = {

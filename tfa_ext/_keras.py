@@ -18,9 +18,8 @@ def select_keras_2() -> None:
             "TF-Agents needs Keras 2. Install the tf-keras that matches your TensorFlow: "
             'for 2.17, run `pip install "tf-keras==2.17.*"`'
         )
-    already_selected = os.environ.get("TF_USE_LEGACY_KERAS") in ("1", "true", "True")
     os.environ["TF_USE_LEGACY_KERAS"] = "1"
-    if "tensorflow" in sys.modules and not already_selected:
+    if "tensorflow" in sys.modules:
         _rebind_tensorflow()
 
 
@@ -29,7 +28,7 @@ def _keras_is_version_2() -> bool:
 
 
 def _rebind_tensorflow() -> None:
-    """TensorFlow reads the variable while it is imported, so by now its aliases are Keras 3's."""
+    """TensorFlow reads the variable while it is imported, so its aliases may be Keras 3's."""
     for name in [name for name in sys.modules if name.startswith("tensorflow.keras.")]:
         del sys.modules[name]
     tf: Any = sys.modules["tensorflow"]

@@ -36,16 +36,22 @@ def critic_readings(targets: tf.Tensor, qs: Sequence[tf.Tensor], valid: Mask) ->
 
 
 def actor_readings(
-    loss: tf.Tensor, draw: Draw, q: tf.Tensor, action_spec: Any, valid: Mask
+    loss: tf.Tensor, draw: tuple[Any, tf.Tensor], q: tf.Tensor, action_spec: Any, valid: Mask
 ) -> Iterator[Reading]:
     """The actor's loss and its terms, and each action leaf under its path."""
-    log_pi = _hide(draw.log_pi, valid)
+    log_pi = _hide(draw[1], valid)
     yield Reading("actor_loss/actor_loss", Kind.SPREAD, loss)
     yield Reading("actor_loss/log_pi", Kind.SPREAD, log_pi)
     yield Reading("actor_loss/entropy_avg", Kind.MEAN, -log_pi)
     yield Reading("actor_loss/target_q_values", Kind.SPREAD, _hide(q, valid))
     specs = nest_utils.flatten_with_tuple_paths(action_spec)
-    for (path, spec), leaf in zip(specs, draw.leaves, strict=True):
+    # A subclass that draws its own actions gives no distributions to describe.
+    leaves = (
+        draw.leaves
+        if isinstance(draw, Draw)
+        else [LeafDraw(None, a, draw[1]) for a in tf.nest.flatten(draw[0])]
+    )
+    for (path, spec), leaf in zip(specs, leaves, strict=True):
         prefix = "/".join(["actions", *map(_escape, path)])
         for name, kind, values in _leaf_readings(leaf, spec):
             yield Reading(f"{prefix}/{name}", kind, _hide(values, valid))
@@ -90,6 +96,8 @@ def variable_readings(gradients_and_variables: Sequence[tuple[Any, Any]]) -> Ite
 def _leaf_readings(leaf: LeafDraw, spec: Any) -> Iterator[Reading]:
     distribution = leaf.distribution
     yield Reading("sample", Kind.SPREAD, leaf.action)
+    if distribution is None:
+        return
     if hasattr(distribution, "probs_parameter"):
         yield Reading("act_mode", Kind.SPREAD, distribution.mode())
     else:

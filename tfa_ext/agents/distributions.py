@@ -12,10 +12,11 @@ _NODES, _WEIGHTS = np.polynomial.legendre.leggauss(32)
 _LOG_CONSTANT = 0.5 * math.log(2 * math.pi) + 2 * math.log(2)
 
 
-class SquashedNormal(tfp.distributions.AutoCompositeTensorDistribution):
+class SquashedNormal(tfp.distributions.Distribution):
     """`center + radius * tanh(normal(loc, exp(log_scale)))`, independent across elements.
 
     `center` and `radius` have the shape of one action. An element of radius 0 is constant.
+    It is not a composite tensor, because a SavedModel that names one needs its class to load.
     """
 
     def __init__(

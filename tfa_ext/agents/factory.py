@@ -47,9 +47,9 @@ def make_sac_agent(
     time_step_spec, action_spec = tensor_spec.from_spec((time_step_spec, action_spec))
     _check_specs(time_step_spec, action_spec)
     _check_settings(hidden, learning_rate, precision)
-    seed = rng.resolve(seed)
+    weights_seed = rng.resolve(seed)
     encoder = ObservationEncoder(time_step_spec.observation)
-    layout = (time_step_spec.observation, action_spec, encoder, hidden, precision, seed)
+    layout = (time_step_spec.observation, action_spec, encoder, hidden, precision, weights_seed)
     # The legacy class has a fused kernel; the newer one takes ten ops per variable.
     adam = tf.keras.optimizers.legacy.Adam(learning_rate)
     defaults = {
@@ -58,7 +58,6 @@ def make_sac_agent(
         "actor_optimizer": adam,
         "critic_optimizer": adam,
         "alpha_optimizer": adam,
-        "actor_policy_ctor": functools.partial(SeededActorPolicy, seed=seed),
         "gamma": 0.99,
         "target_update_tau": 0.005,
         "initial_log_alpha": float(np.log(0.2)),
@@ -66,6 +65,8 @@ def make_sac_agent(
         "debug_summaries": True,
         "train_step_counter": new_counter("train_step"),
     }
+    if seed is not None:
+        defaults["actor_policy_ctor"] = functools.partial(SeededActorPolicy, seed=seed)
     options = defaults | {k: v for k, v in agent_options.items() if v is not None}
     if isinstance(options["gamma"], numbers.Real) and not 0 <= float(options["gamma"]) <= 1:
         raise ValueError(f"gamma: expected a number from 0 to 1, got {options['gamma']}")

@@ -51,7 +51,12 @@ def average(
     `valid_share` is the fraction of steps that are valid. Dividing by it gives the loss of the
     batch with the other steps taken out.
     """
-    per_row = mask(per_step, valid)
+    # A user's loss function may have reduced the steps already, from inputs that were masked.
+    per_row = (
+        per_step
+        if valid is None or per_step.shape.rank < valid.shape.rank
+        else mask(per_step, valid)
+    )
     if per_row.shape.rank > 1:
         per_row = tf.reduce_sum(per_row, axis=range(1, per_row.shape.rank))
     if weights is not None:

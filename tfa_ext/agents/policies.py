@@ -9,7 +9,7 @@ from tf_agents.trajectories.policy_step import PolicyStep
 from tfa_ext.agents import sampling
 from tfa_ext.utils import autograph, rng, spec_sampling
 
-_STREAM = 2  # The update draws from 0 and 1.
+_STREAM = 2**20  # The update counts its own draws up from 0.
 
 
 def new_counter(name: str) -> tf.Variable:
@@ -24,16 +24,17 @@ class SeededActorPolicy(actor_policy.ActorPolicy):
     def __init__(self, *args: Any, seed: int, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
         self.seed = seed
-        self._calls = new_counter("calls")
+        # Saved, but hidden from `variables()`, so that `update` copies weights and not the stream.
+        self._stream = tf.train.Checkpoint(calls=new_counter("calls"))
 
     @autograph.as_is
     def _action(self, time_step: Any, policy_state: Any, seed: Any = None) -> PolicyStep:
         if seed is not None:
             return super()._action(time_step, policy_state, seed)
         step = self._distribution(time_step, policy_state)
-        calls = self._calls.assign_add(1)
+        calls = self._stream.calls.assign_add(1)
         draw = sampling.draw(step.action, self.action_spec, self.seed, calls, _STREAM)
-        return step._replace(action=draw.action)
+        return step._replace(action=draw[0])
 
 
 class RandomPolicy(tf_policy.TFPolicy):

@@ -27,8 +27,6 @@ from tfa_ext.agents import (
 )
 from tfa_ext.utils import autograph, xla
 
-_NEXT_ACTION_STREAM, _ACTION_STREAM = 0, 1
-
 
 class _Objective(NamedTuple):
     """A weighted loss, the variables that it trains, and their optimiser."""
@@ -70,12 +68,12 @@ class SacAgent(sac_agent.SacAgent):
         """Both critics' error against the soft Bellman backup."""
         nest_utils.assert_same_structure(actions, self.action_spec)
         valid = boundaries.validity(time_steps.step_type)
-        next_draw = self._draw(self.policy, next_time_steps, _NEXT_ACTION_STREAM)
+        next_actions, next_log_pi = self._actions_and_log_probs(next_time_steps, training=False)
         td_targets = losses.td_targets(
             reward_scale_factor * next_time_steps.reward,
             gamma * next_time_steps.discount,
-            tf.minimum(*_q_values(self._target_critics, next_time_steps, next_draw.action)),
-            next_draw.log_pi,
+            tf.minimum(*_q_values(self._target_critics, next_time_steps, next_actions)),
+            next_log_pi,
             tf.exp(self._log_alpha),
         )
         qs = _q_values(self._critics, time_steps, actions, training)
@@ -91,9 +89,11 @@ class SacAgent(sac_agent.SacAgent):
     ) -> tf.Tensor:
         """The negated soft value of the policy's own actions."""
         valid = boundaries.validity(time_steps.step_type)
-        draw = self._draw(self._train_policy if training else self.policy, time_steps)
-        q = tf.minimum(*_q_values(self._critics, time_steps, draw.action))
-        per_step = losses.actor_loss(q, draw.log_pi, tf.exp(self._log_alpha))
+        draw = self._actions_and_log_probs(time_steps, training=training)
+        update_scope.once((self, time_steps), lambda: draw)  # For `alpha_loss`.
+        actions, log_pi = draw
+        q = tf.minimum(*_q_values(self._critics, time_steps, actions))
+        per_step = losses.actor_loss(q, log_pi, tf.exp(self._log_alpha))
         actors = [self._actor_network] if self._actor_network else []
         loss = _total(losses.average(per_step, weights, *valid), actors)
         self._debug(lambda: diagnostics.actor_readings(loss, draw, q, self.action_spec, valid.mask))
@@ -107,7 +107,10 @@ class SacAgent(sac_agent.SacAgent):
         valid = boundaries.validity(time_steps.step_type)
         log_alpha = tf.convert_to_tensor(self._log_alpha)
         target = self._target_entropy
-        surplus = losses.entropy_surplus(self._draw(self.policy, time_steps).log_pi, target)
+        _, log_pi = update_scope.once(
+            (self, time_steps), lambda: self._actions_and_log_probs(time_steps, training=False)
+        )
+        surplus = losses.entropy_surplus(log_pi, target)
         per_step = losses.alpha_loss(log_alpha, surplus, self._use_log_alpha_in_alpha_loss)
         loss = _total(losses.average(per_step, weights, *valid), [])
         self._debug(
@@ -231,23 +234,23 @@ class SacAgent(sac_agent.SacAgent):
         # One call per optimiser: a Keras optimiser accepts only the variables of its first call.
         for optimizer in _unique([optimizer for optimizer, _ in updates]):
             pairs = [pair for owner, group in updates if owner is optimizer for pair in group]
-            if self._gradient_clipping is not None:
-                pairs = eager_utils.clip_gradient_norms(pairs, self._gradient_clipping)
-            optimizers.apply_gradients(optimizer, pairs)
+            self._apply_gradients([g for g, _ in pairs], [v for _, v in pairs], optimizer)
 
-    def _draw(
-        self, policy: Any, time_steps: TimeStep, stream: int = _ACTION_STREAM
-    ) -> sampling.Draw:
-        def compute() -> sampling.Draw:
-            nest_utils.assert_same_structure(time_steps, self.time_step_spec)
-            batch_size = nest_utils.get_outer_shape(time_steps, self.time_step_spec)[0]
-            step = policy.distribution(
-                time_steps, policy_state=policy.get_initial_state(batch_size)
-            )
-            counter = self.train_step_counter
-            return sampling.draw(step.action, self.action_spec, self._seed, counter, stream)
+    def _apply_gradients(self, gradients: Any, variables: Any, optimizer: Any) -> None:
+        pairs = list(zip(gradients, variables, strict=True))
+        if self._gradient_clipping is not None:
+            pairs = eager_utils.clip_gradient_norms(pairs, self._gradient_clipping)
+        optimizers.apply_gradients(optimizer, pairs)
 
-        return update_scope.once((self, stream, time_steps), compute)
+    def _actions_and_log_probs(self, time_steps: TimeStep, training: Any = False) -> sampling.Draw:
+        nest_utils.assert_same_structure(time_steps, self.time_step_spec)
+        policy = self._train_policy if training else self.policy
+        batch_size = nest_utils.get_outer_shape(time_steps, self.time_step_spec)[0]
+        step = policy.distribution(time_steps, policy_state=policy.get_initial_state(batch_size))
+        stream = update_scope.count_draw()
+        return sampling.draw(
+            step.action, self.action_spec, self._seed, self.train_step_counter, stream
+        )
 
     def _debug(self, report: summaries.Report) -> None:
         if self._debug_summaries:

@@ -18,11 +18,9 @@ class LeafDraw(NamedTuple):
     log_pi: tf.Tensor
 
 
-class Draw(NamedTuple):
-    """A nest of actions, their joint log-probability, and the same leaf by leaf."""
+class Draw(tuple[Any, tf.Tensor]):
+    """Stock's pair of actions and their joint log-probability, with the same leaf by leaf."""
 
-    action: Any
-    log_pi: tf.Tensor
     leaves: list[LeafDraw]
 
 
@@ -41,7 +39,9 @@ def draw(distributions: Any, action_spec: Any, seed: int | None, counter: Any, s
             log_pi = common.log_probability(distribution, action, spec)
         leaves.append(LeafDraw(distribution, action, tf.cast(log_pi, tf.float32)))
     actions = tf.nest.pack_sequence_as(action_spec, [leaf.action for leaf in leaves])
-    return Draw(actions, tf.add_n([leaf.log_pi for leaf in leaves]), leaves)
+    result = Draw((actions, tf.add_n([leaf.log_pi for leaf in leaves])))
+    result.leaves = leaves
+    return result
 
 
 def _stateless_seed(seed: int, counter: Any, *stream: int) -> tf.Tensor:

@@ -19,8 +19,10 @@ T = TypeVar("T")
 
 @dataclasses.dataclass
 class UpdateScope:
-    """The reports filed and the results computed so far."""
+    """The reports filed, the results computed and the actions drawn so far."""
 
+    graph: Any = dataclasses.field(default_factory=tf.compat.v1.get_default_graph)
+    draws: int = 0
     reports: list[Report] = dataclasses.field(default_factory=list)
     results: dict[tuple[int, ...], tuple[Any, Any]] = dataclasses.field(default_factory=dict)
 
@@ -41,17 +43,27 @@ def enter() -> Iterator[UpdateScope]:
 
 
 def current() -> UpdateScope | None:
-    """The open scope, if any."""
-    return _current.get()
+    """The open scope, unless this is an inner graph, whose tensors could not leave it."""
+    scope = _current.get()
+    return scope if scope and scope.graph is tf.compat.v1.get_default_graph() else None
 
 
 def once(key: Any, compute: Callable[[], T]) -> T:
     """`compute()`, or its earlier result in this update for the same nest of objects."""
-    scope = current()
-    if scope is None:
-        return compute()
-    leaves = tf.nest.flatten(key)
+    scope, leaves = _current.get(), tf.nest.flatten(key)
     identity = tuple(map(id, leaves))
-    if identity not in scope.results:
-        scope.results[identity] = (leaves, compute())  # Holding the leaves keeps their ids unique.
-    return scope.results[identity][1]
+    if scope is not None and identity in scope.results:
+        return scope.results[identity][1]
+    result = compute()
+    if scope is not None and current():
+        scope.results[identity] = (leaves, result)  # Holding the leaves keeps their ids unique.
+    return result
+
+
+def count_draw() -> int:
+    """How many times this update has drawn actions before."""
+    scope = _current.get()
+    if scope is None:
+        return 0
+    scope.draws += 1
+    return scope.draws - 1

@@ -8,8 +8,9 @@ import re
 import sys
 from collections.abc import Iterator
 
-_PYTHON_ERROR = re.compile(r"^[\w.]*(Error|Exception)\b.*", re.MULTILINE)
-_FAILED_ASSERTION = re.compile(r"assertion failed: \[(.*)\]")
+# The last line of a Python traceback is the first that is not indented.
+_PYTHON_ERROR = re.compile(r"^Traceback .*\n(?:[ \t].*\n|\n)+(.*)", re.MULTILINE)
+_FAILED_ASSERTION = re.compile(r"assertion failed: \[(.*?)\](?: \[Op:Assert.*)?$", re.MULTILINE)
 
 
 def load_library(verbose: bool) -> None:
@@ -41,7 +42,7 @@ def one_line(error: Exception) -> str:
         if found := _FAILED_ASSERTION.search(text):
             return found[1]
         if found := _PYTHON_ERROR.search(text):
-            return found[0]
+            return f"{found[1]} (--traceback shows where)"
     elif not (isinstance(error, (ValueError, OSError, ImportError)) or _is_ours(error)):
         text = f"{type(error).__name__}: {text} (--traceback shows where)"
     return " ".join(text.split())

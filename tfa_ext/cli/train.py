@@ -46,7 +46,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="ENV",
         help="such as Pendulum-v1, my_module:MyEnv-v0, tf/Pendulum or bandit/Linear",
     )
-    parser.add_argument("--logdir", metavar="RUN", help="an unused run folder (runs/ENV-TIME)")
+    parser.add_argument("--logdir", metavar="RUN", help="an unused run folder (runs/ENV-SEED-TIME)")
     parser.add_argument(
         "--agent", choices=("sac", "linucb", "lints", "neural"), help="(sac, or linucb on a bandit)"
     )
@@ -59,7 +59,9 @@ def run(args: argparse.Namespace) -> dict[str, Any]:
 
     training.tune_threads()
     name = re.sub(r"[^\w.-]+", "_", args.env)
-    logdir = Path(args.logdir or f"runs/{name}-{time.strftime('%Y%m%d-%H%M%S')}").expanduser()
+    logdir = Path(
+        args.logdir or f"runs/{name}-seed{args.seed or 0}-{time.strftime('%Y%m%d-%H%M%S')}"
+    ).expanduser()
     options = flags.given(args, _OPTIONS)
     agent = args.agent or ("linucb" if args.env.startswith("bandit/") else "sac")
     train: Any = training.train_sac

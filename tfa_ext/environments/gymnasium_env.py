@@ -88,7 +88,7 @@ class GymnasiumBatch(py_environment.PyEnvironment):
                 )
                 self._ended[row] = bool(terminated or truncated)
                 step_type[row] = _LAST if self._ended[row] else _MID
-                reward[row] = gain.item() if isinstance(gain, np.ndarray) else gain
+                reward[row] = gain.item() if isinstance(gain, np.ndarray) else float(gain)
                 # A time limit is not the end of the task: its last value is still bootstrapped.
                 discount[row] = 0.0 if terminated else 1.0
             observations.append(observation)

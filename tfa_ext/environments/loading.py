@@ -59,6 +59,8 @@ def load(
 
 def _gymnasium_envs(source: Any, count: int, options: dict[str, Any]) -> list[Any]:
     if isinstance(source, str):
+        if source.count(":") > 1:
+            raise ValueError(f"expected an id such as my_module:MyEnv-v0, got {source!r}")
         try:
             return [gymnasium.make(source, **options) for _ in range(count)]
         except (gymnasium.error.Error, ImportError) as error:
@@ -71,6 +73,11 @@ def _gymnasium_envs(source: Any, count: int, options: dict[str, Any]) -> list[An
         if not source or count not in (1, len(source)):
             raise ValueError(f"expected {count} environments, got {len(source)}")
         return list(source)
+    if count > 1 and isinstance(getattr(source, "unwrapped", None), gymnasium.utils.EzPickle):
+        raise ValueError(
+            f"a copy of {type(source.unwrapped).__name__} loses any change made to it; "
+            "pass a function that makes one, or a list"
+        )
     copies = [copy.deepcopy(source) for _ in range(count - 1)]
     for env in copies:
         env.np_random = None  # Or unseeded copies would all replay the original's episodes.

@@ -24,6 +24,10 @@ class Evaluator:
         returns = []
         for _ in range(-(-episodes // self._env.batch_size)):
             totals, running = self._play()
+            if not np.isfinite(totals).all():
+                raise ValueError(
+                    "evaluation: the environment paid a reward that is NaN or infinite"
+                )
             if np.any(running):
                 logging.warning("evaluation cut an episode off after %d steps", self._max_steps)
             returns.append(totals.numpy())

@@ -43,15 +43,17 @@ class Trainer:
             agent.time_step_spec, actions, capacity, env.batch_size, settings.seed
         )
         self.replay.start(env.reset())
-        rows = _BLOCK_BYTES // self.replay.transition_bytes
-        self._max_updates = _clamp(min(rows // settings.batch_size, settings.summary_interval))
-        per_env_step = settings.updates_per_step * env.batch_size
-        self._max_env_steps = _clamp(min(self._max_updates / per_env_step, rows // env.batch_size))
         jit_compile = settings.jit_compile
         if jit_compile is None:
             jit_compile = isinstance(agent, SacAgent) and agent.prefers_xla(settings.batch_size)
         elif jit_compile and not isinstance(agent, SacAgent):
             raise ValueError("jit_compile: under XLA only tfa_ext's agents keep their NaN checks")
+        rows = _BLOCK_BYTES // self.replay.transition_bytes
+        # A compiled block brings out the summaries of one update only.
+        longest = settings.summary_interval if jit_compile else _BLOCK_LENGTH
+        self._max_updates = _clamp(min(rows // settings.batch_size, longest))
+        per_env_step = settings.updates_per_step * env.batch_size
+        self._max_env_steps = _clamp(min(self._max_updates / per_env_step, rows // env.batch_size))
         self._loop = Loop(agent, env, self._max_updates, settings.batch_size, jit_compile)
 
     @property
