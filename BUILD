@@ -29,6 +29,7 @@ py_library(
             ":utils",
         ],
         "analysis": [
+            ":training",
             ":utils",
         ],
         "cli": [

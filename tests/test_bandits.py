@@ -5,6 +5,9 @@ import pytest
 import tensorflow as tf
 from support import python, read_events
 from tf_agents.bandits.environments import wheel_py_environment
+from tf_agents.bandits.environments.bernoulli_action_mask_tf_environment import (
+    BernoulliActionMaskTFEnvironment,
+)
 from tf_agents.bandits.metrics import tf_metrics
 from tf_agents.drivers.dynamic_step_driver import DynamicStepDriver
 from tf_agents.policies.fixed_policy import FixedPolicy
@@ -110,3 +113,18 @@ def test_a_seed_fixes_a_bandit_run(tmp_path):
         read_events(tmp_path / "a")["regret/cumulative"]
         == read_events(tmp_path / "b")["regret/cumulative"]
     )
+
+
+def test_inside_stocks_mask_wrapper():
+    inner = environments.load("bandit/Linear", batch_size=500, seed=0, noise=0)
+    env = BernoulliActionMaskTFEnvironment(inner, lambda context, mask: (context, mask), 1.0)
+    context, _ = env.reset().observation
+    reward = env.step(inner.optimal_action(context)).reward
+    np.testing.assert_allclose(reward, inner.optimal_reward(context), atol=1e-6)
+
+
+def test_a_runs_policy_logs_on_the_problem_it_was_trained_on(tmp_path):
+    training.train_bandit("bandit/Linear", tmp_path / "run", steps=1600, problem_seed=5)
+    training.collect("bandit/Linear", tmp_path / "log", steps=500, policy=tmp_path / "run")
+    assert analysis.inspect_path(tmp_path / "log")["returns"]["mean"] > 0.8
+    assert analysis.inspect_path(tmp_path / "run")["steps"] == 1600

@@ -133,3 +133,12 @@ def test_other_refusals(tmp_path):
     training.collect("tf/CartPole", tmp_path, steps=10)
     with pytest.raises(ValueError, match="propensities are missing"):
         analysis.estimate_value(tmp_path, best)
+
+
+def test_nested_contexts_with_large_ids():
+    ids, action = 10**8 + np.arange(400), 10_001 + np.random.default_rng(0).integers(0, 2, 400)
+    log = analysis.bandit_log(
+        ({"id": ids}, np.ones(400)), action, action % 2 != ids % 2, np.full(400, 0.5)
+    )
+    value = analysis.estimate_value(log, lambda context: 10_001 + context[0]["id"] % 2)
+    assert value.self_normalized_ips.value == 1

@@ -144,3 +144,10 @@ def test_an_error_in_the_with_block_leaves_it_unfinished(tmp_path):
         writer.write(np.zeros(2))
     with pytest.raises(utils.DamagedDataError, match="unfinished"):
         read(tmp_path)
+
+
+def test_a_garbled_manifest_does_not_mix_environments(tmp_path):
+    write(tmp_path / "old/a", 5, num_envs=2)
+    (tmp_path / "old/a.json").write_text("")
+    utils.salvage(tmp_path / "old", tmp_path / "new")
+    assert read(tmp_path / "new", as_experience=True) == [[0, 2], [1, 3], [2, 4]]

@@ -232,7 +232,7 @@ def test_a_stock_script_that_never_closes_still_works(tmp_path):
 def test_nothing_is_overwritten_unasked(tmp_path):
     path = write(tmp_path / "a.tfrecord", range(9), shard_bytes=100)
     for attempt in (lambda: write(path, [0]), lambda: write(tmp_path / "a-00001.tfrecord", [0])):
-        with pytest.raises(FileExistsError, match="overwrite"):
+        with pytest.raises(FileExistsError, match="exists"):
             attempt()
     with pytest.raises(FileExistsError):
         utils.encode_spec_to_file(tmp_path / "a-00000.tfrecord", NUMBER)
@@ -329,3 +329,23 @@ def test_the_example_script(tmp_path):
     done = python(ROOT / "examples/generate_dataset.py", tmp_path)
     assert done.stdout.startswith("16 episodes, mean return"), done.stderr
     assert float(done.stdout.split()[-1]) > -400  # Random actions earn -1200.
+
+
+def test_overwriting_touches_only_its_own_dataset(tmp_path):
+    dated = write(tmp_path / "run-20240101.tfrecord", [1])
+    forgotten = TFRecordObserver(tmp_path / "run.tfrecord", NUMBER)
+    forgotten(np.array([2]))
+    path = write(tmp_path / "run.tfrecord", range(9), shard_bytes=100, overwrite=True)
+    del forgotten
+    gc.collect()
+    assert (read(dated), read(path)) == ([1], list(range(9)))
+
+
+def test_no_pair_spans_a_reset_in_mid_episode(tmp_path):
+    env = environments.load("tf/CartPole", batch_size=4, seed=0)
+    policy = agents.RandomPolicy(env.time_step_spec(), env.action_spec())
+    with TFRecordObserver(tmp_path / "a", policy.trajectory_spec) as observer:
+        for _ in range(3):
+            DynamicStepDriver(env, policy, [observer], num_steps=12).run(env.reset())
+    (pairs,) = load_tfrecord_dataset(tmp_path, as_experience=True, batch_size=99)
+    assert pairs.step_type[:, 1].numpy().tolist() == [1] * (3 * 4 * 2)

@@ -125,3 +125,12 @@ def test_a_boundary_inside_a_sequence_is_not_trained_on():
     expected = agent.loss(tensors(experience)).extra
     experience.reward[:, 2], experience.action[:, 2] = 1000, 1
     assert_close(agent.loss(tensors(experience)).extra, expected)
+
+
+def test_a_pair_across_a_reset_in_mid_episode_is_not_trained_on():
+    agent = small_agent()
+    experience = batch(agent)
+    experience.step_type[0, 1] = StepType.FIRST
+    expected = agent.loss(tensors(experience)).extra
+    experience.observation[0], experience.reward[0] = 9, 1000
+    assert_close(agent.loss(tensors(experience)).extra, expected)

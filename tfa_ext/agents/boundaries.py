@@ -4,6 +4,7 @@ from typing import Any, NamedTuple
 
 import tensorflow as tf
 from tf_agents.trajectories.time_step import StepType
+from tf_agents.trajectories.trajectory import Trajectory
 
 from tfa_ext.agents import update_scope
 
@@ -29,6 +30,16 @@ def validity(step_type: Any) -> Validity:
         return Validity(mask, share if alone else replica.all_reduce("MEAN", share))
 
     return update_scope.once((validity, step_type), compute)
+
+
+def label_resets(experience: Any) -> Any:
+    """Relabels as LAST a MID step that a reset cut off, since its successor is not its outcome."""
+    if not isinstance(experience, Trajectory) or len(experience.step_type.shape) != 2:
+        return experience
+    types = tf.convert_to_tensor(experience.step_type)
+    cut_off = tf.equal(types, StepType.MID) & tf.equal(tf.roll(types, -1, 1), StepType.FIRST)
+    cut_off &= tf.equal(experience.next_step_type, StepType.MID)
+    return experience._replace(step_type=tf.where(cut_off, StepType.LAST, types))
 
 
 def without_boundary_data(transition: Any) -> Any:

@@ -144,7 +144,7 @@ class SacAgent(sac_agent.SacAgent):
         # A forward pass moves these at once: batch normalisation's averages, for example.
         before = [(v, v.read_value()) for v in self._forward_pass_state()]
         with update_scope.enter() as scope:
-            transition = boundaries.without_boundary_data(self._as_transition(experience))
+            transition = self._clean_transition(experience)
             objectives = self._objectives(transition, weights, training=True)
             values, gradients = {}, {}
             for name, objective in objectives.items():
@@ -186,13 +186,17 @@ class SacAgent(sac_agent.SacAgent):
     @autograph.as_is
     def _loss(self, experience: Any, weights: Any = None, training: bool = False) -> LossInfo:
         with update_scope.enter() as scope:
-            transition = boundaries.without_boundary_data(self._as_transition(experience))
+            transition = self._clean_transition(experience)
             objectives = self._objectives(transition, weights, training)
             info = self._loss_info({name: o.loss() for name, o in objectives.items()})
         for report in scope.reports:
             self._report(report)
         tf.debugging.check_numerics(info.loss, "SAC loss is not finite")
         return info
+
+    def _clean_transition(self, experience: Any) -> Any:
+        transition = self._as_transition(boundaries.label_resets(experience))
+        return boundaries.without_boundary_data(transition)
 
     def _objectives(self, transition: Any, weights: Any, training: bool) -> dict[str, _Objective]:
         time_steps, policy_steps, next_time_steps = transition

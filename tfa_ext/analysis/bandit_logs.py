@@ -10,6 +10,7 @@ from tf_agents.policies.utils import PolicyInfo
 from tf_agents.specs import BoundedTensorSpec
 from tf_agents.trajectories.time_step import StepType
 from tf_agents.trajectories.trajectory import Trajectory
+from tf_agents.utils import nest_utils
 
 from tfa_ext import utils
 from tfa_ext.utils.records import streams
@@ -39,7 +40,7 @@ def bandit_log(
 ) -> BanditLog:
     """Checks a log given as arrays or, with a DataFrame as `data`, as the names of its columns.
 
-    `context` is `[N, ...]` numbers or a dict of such; with `data`, a list of columns. Actions are
+    `context` is `[N, ...]` numbers or a dict or tuple of such; with `data`, a list of columns. Actions are
     whole numbers from 0, or names. `propensity` is the probability that the logging policy gave
     the action it took.
     """
@@ -84,10 +85,10 @@ def bandit_log(
         context = np.column_stack(
             [numbers(f"context column {name!r}", column(name)) for name in names]
         )
-    if isinstance(context, Mapping):
-        context = {key: _as_context(numbers(f"context/{key}", v), v) for key, v in context.items()}
-    else:
-        context = _as_context(numbers("context", context), context)
+    context = _lists_as_arrays(context)
+    paths = nest_utils.flatten_with_joined_paths({"context": context})
+    leaves = [_as_context(numbers(path, leaf), leaf) for path, leaf in paths]
+    context = tf.nest.pack_sequence_as(context, leaves)
     rewards, propensities = numbers("reward", reward), numbers("propensity", propensity)
     for name, values in (("reward", rewards), ("propensity", propensities)):
         if values.ndim != 1:
@@ -171,6 +172,12 @@ def _number(cell: Any) -> float:
     return float(cell) if isinstance(cell, (int, float, np.number, np.bool_)) else np.nan
 
 
-def _as_context(cells: np.ndarray, original: Any) -> np.ndarray:
-    """float32, but for int32 leaves, such as a mask or a count of arms."""
-    return cells.astype(np.int32 if getattr(original, "dtype", None) == np.int32 else np.float32)
+def _lists_as_arrays(node: Any) -> Any:
+    if isinstance(node, Mapping):
+        return {key: _lists_as_arrays(child) for key, child in node.items()}
+    return tuple(map(_lists_as_arrays, node)) if isinstance(node, tuple) else np.asarray(node)
+
+
+def _as_context(cells: np.ndarray, original: np.ndarray) -> np.ndarray:
+    """In its own dtype, since float32 would round ids."""
+    return original if original.dtype.kind in "biuf" else cells

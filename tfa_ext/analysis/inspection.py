@@ -3,12 +3,14 @@
 import array
 import itertools
 import math
+import os
 from typing import Any
 
 import numpy as np
 import tensorflow as tf
 from tf_agents.trajectories.time_step import StepType
 
+from tfa_ext.training.run_folder import RunFolder
 from tfa_ext.utils import DamagedDataError, get_example_decoder, nests
 from tfa_ext.utils.records import breaks, grouping, streams
 
@@ -68,6 +70,14 @@ def inspect_dataset(source: Any) -> dict[str, Any]:
         "leaves": {path: statistics.summary() for path, statistics in leaves.items()},
         "metadata": {s.dataset: s.manifest.metadata for s in found if s.manifest},
     }
+
+
+def inspect_path(path: Any) -> dict[str, Any]:
+    """What `tfa-ext inspect` does: `inspect_dataset`, or a run's result and settings."""
+    if "://" in os.fspath(path) or not RunFolder(path).is_run():
+        return inspect_dataset(path)
+    run = RunFolder(path)
+    return {**run.read_result(), "settings": run.read_settings()["settings"]}
 
 
 class _Returns:

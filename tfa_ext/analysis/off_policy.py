@@ -2,7 +2,6 @@
 
 import dataclasses
 import statistics
-from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,6 +10,8 @@ from tf_agents.policies.tf_policy import TFPolicy
 from tf_agents.trajectories import time_step
 
 from tfa_ext.analysis.bandit_logs import BanditLog, read_bandit_log
+from tfa_ext.analysis.reward_models import cross_fit
+from tfa_ext.utils import nests
 
 _POLICY_ROWS = 4096
 _MIN_EFFECTIVE_ROWS = 100
@@ -60,7 +61,7 @@ def estimate_value(
         policy: A TF-Agents policy; or each row's `[N, actions]` probabilities or `[N]` actions; or
             a function from the contexts to either.
         reward_model: A scikit-learn regressor, which reads the context and the one-hot action.
-            Gradient boosting by default.
+            By default, a linear model per action with gradient boosting on its errors.
         folds: Each row's reward is predicted by a model fitted on the other folds.
         confidence: Of the intervals, which use the normal approximation.
         seed: Fixes the folds and the default model.
@@ -71,9 +72,9 @@ def estimate_value(
     rows = np.arange(len(log.action))
     if not 2 <= folds <= len(rows):
         raise ValueError(f"folds: expected from 2 to the {len(rows)} rows of the log, got {folds}")
-    target = _probabilities(log, policy)
-    weights = target[rows, log.action] / log.propensity
-    direct, fitted = _cross_fit(log, target, reward_model, folds, seed)
+    arms, target = _probabilities(log, policy)
+    weights = target[rows, np.searchsorted(arms, log.action)] / log.propensity
+    direct, fitted = cross_fit(log, arms, target, reward_model, folds, seed)
     z = statistics.NormalDist().inv_cdf(0.5 + confidence / 2)
 
     def mean_of(terms: np.ndarray) -> Estimate:
@@ -116,18 +117,20 @@ def _overlap_problems(weights: np.ndarray, effective: float) -> tuple[str, ...]:
     return tuple(problems)
 
 
-def _probabilities(log: BanditLog, policy: Any) -> np.ndarray:
+def _probabilities(log: BanditLog, policy: Any) -> tuple[np.ndarray, np.ndarray]:
+    """The arms that matter, in order, and each row's probability of each."""
     shape = (len(log.action), log.num_actions)
     if isinstance(policy, TFPolicy):
         policy = np.concatenate(
             [_ask(policy, log, first) for first in range(0, shape[0], _POLICY_ROWS)]
         )
     choice = np.asarray(policy(log.context) if callable(policy) else policy)
+    arms = np.arange(shape[1])
     if choice.shape == shape[:1]:
-        choice = choice[:, None] == (
-            log.labels if choice.dtype.kind in "OU" and log.labels else np.arange(shape[1])
-        )
-    if choice.shape != shape:
+        names = np.array(log.labels) if choice.dtype.kind in "OU" and log.labels else arms
+        arms = np.union1d(log.action, np.flatnonzero(np.isin(names, choice)))
+        choice = choice[:, None] == names[arms]
+    elif choice.shape != shape:
         raise ValueError(
             f"policy: expected probabilities {shape} or actions {shape[:1]}, got {choice.shape}"
         )
@@ -137,14 +140,14 @@ def _probabilities(log: BanditLog, policy: Any) -> np.ndarray:
             f"policy: row {bad.argmax()}: expected one of the log's {shape[1]} actions, or "
             f"probabilities that sum to 1, got {choice[bad.argmax()].astype(float)}"
         )
-    return choice.astype(np.float64)
+    return arms, choice.astype(np.float64)
 
 
 def _ask(policy: TFPolicy, log: BanditLog, first: int) -> np.ndarray:
-    context = tf.nest.map_structure(
-        lambda leaf: tf.constant(leaf[first : first + _POLICY_ROWS]), log.context
-    )
-    step = time_step.restart(context, len(log.action[first : first + _POLICY_ROWS]))
+    spec, part = policy.time_step_spec.observation, slice(first, first + _POLICY_ROWS)
+    pairs = zip(nests.flattener(spec, "context")(log.context), tf.nest.flatten(spec), strict=True)
+    context = tf.nest.pack_sequence_as(spec, [tf.cast(leaf[part], s.dtype) for leaf, s in pairs])
+    step = time_step.restart(context, len(log.action[part]))
     try:
         distribution = policy.distribution(step).action
     except NotImplementedError:  # A sampled action keeps the estimates unbiased, with more noise.
@@ -152,40 +155,3 @@ def _ask(policy: TFPolicy, log: BanditLog, first: int) -> np.ndarray:
     if hasattr(distribution, "probs_parameter"):
         return distribution.probs_parameter().numpy()
     return distribution.sample().numpy()
-
-
-def _cross_fit(
-    log: BanditLog, target: np.ndarray, model: Any, folds: int, seed: int
-) -> tuple[np.ndarray, np.ndarray]:
-    """Each row's predicted reward under the target policy, and for the action that was logged."""
-    try:
-        from sklearn import base, ensemble, model_selection
-    except ImportError:
-        raise ImportError("the reward model needs scikit-learn: pip install scikit-learn") from None
-    if model is None:
-        model = ensemble.HistGradientBoostingRegressor(random_state=seed)
-    context = dict(log.context) if isinstance(log.context, Mapping) else {"": log.context}
-    per_arm = context.pop("per_arm", None)
-
-    def features(rows: np.ndarray, actions: np.ndarray) -> np.ndarray:
-        parts = [leaf[rows] for leaf in context.values()]
-        # Where arms have features, their place in the row means nothing.
-        parts.append(
-            actions[:, None] == np.arange(log.num_actions)
-            if per_arm is None
-            else per_arm[rows, actions]
-        )
-        return np.column_stack([part.reshape(len(rows), -1) for part in parts])
-
-    direct, fitted = np.zeros(len(target)), np.zeros(len(target))
-    for train, test in model_selection.KFold(folds, shuffle=True, random_state=seed).split(target):
-        predict = (
-            base.clone(model).fit(features(train, log.action[train]), log.reward[train]).predict
-        )
-        fitted[test] = predict(features(test, log.action[test]))
-        for action in np.flatnonzero(target[test].any(0)):
-            rows = test[target[test, action] > 0]
-            direct[rows] += target[rows, action] * predict(
-                features(rows, np.full(len(rows), action))
-            )
-    return direct, fitted

@@ -1,4 +1,4 @@
-"""Verify a dataset, ours or stock's, and print what it holds."""
+"""Verify a dataset, ours or stock's, and print what it holds; or print a run's result."""
 
 import argparse
 import json
@@ -14,11 +14,13 @@ def run(args: argparse.Namespace) -> dict[str, Any]:
     """Reads every record."""
     from tfa_ext import analysis
 
-    return analysis.inspect_dataset(args.path)
+    return analysis.inspect_path(args.path)
 
 
 def describe(outcome: dict[str, Any]) -> str:
     """The result for a person to read."""
+    if "settings" in outcome:
+        return json.dumps(outcome, indent=2)
     counts = ("files", "records", "steps", "episodes")
     lines = [
         ", ".join(f"{name}: {outcome[name]:,}" for name in counts if outcome[name] is not None)

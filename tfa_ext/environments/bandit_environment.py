@@ -45,14 +45,14 @@ class BanditTFEnvironment(StatefulEnvironment, bandit_tf_environment.BanditTFEnv
     def _first_time_step(self) -> TimeStep:
         self._reset_called.assign(True)
         rewards = tf.nest.map_structure(tf.zeros_like, self._time_step_variables.reward)
-        return self._time_step(StepType.FIRST, rewards, 1)
+        return self._bandit_time_step(StepType.FIRST, rewards, 1)
 
-    def _advance(self, action: Any, checks: list[Any]) -> TimeStep:
+    def _advance_time_step(self, action: Any, checks: list[Any]) -> TimeStep:
         with tf.control_dependencies(checks):
             reward = self._apply_action(action)
-            return self._update_time_step(self._time_step(StepType.LAST, reward, 0))
+            return self._update_time_step(self._bandit_time_step(StepType.LAST, reward, 0))
 
-    def _time_step(self, step_type: Any, reward: Any, discount: int) -> TimeStep:
+    def _bandit_time_step(self, step_type: Any, reward: Any, discount: int) -> TimeStep:
         stored = self._time_step_variables
         discounts = tf.constant(discount, stored.discount.dtype, stored.discount.shape)
         return TimeStep(tf.fill([self.batch_size], step_type), reward, discounts, self._observe())

@@ -12,11 +12,12 @@ import tensorflow as tf
 from tf_agents.specs import BoundedTensorSpec, bandit_spec_utils
 from tf_agents.trajectories import time_step
 
+from tfa_ext.environments import stateful
 from tfa_ext.environments.bandit_environment import BanditTFEnvironment
 
 
 class KnownBandit(BanditTFEnvironment):
-    """Subclasses write `_observe` and `expected_rewards`. Rewards get normal noise."""
+    """Subclasses write `_draw_context` and `expected_rewards`. Rewards get normal noise."""
 
     def __init__(
         self, context: Any, num_arms: int, noise: float, batch_size: int, seed: int | None
@@ -26,6 +27,8 @@ class KnownBandit(BanditTFEnvironment):
         action = BoundedTensorSpec([], tf.int32, 0, num_arms - 1)
         super().__init__(time_step.time_step_spec(context), action, batch_size, seed=seed)
         self.num_arms, self._noise = num_arms, noise
+        # Apart from the time step, since stock's wrappers call `_observe` and store their own.
+        self._context = stateful.variables_from_spec(context, batch_size)
 
     def expected_rewards(self, observation: Any) -> tf.Tensor:
         """`[rows, arms]`; minus infinity for an arm that is not available."""
@@ -44,8 +47,16 @@ class KnownBandit(BanditTFEnvironment):
         rewards = self.expected_rewards(observation)
         return tf.reduce_max(rewards, -1) - tf.gather(rewards, action, batch_dims=1)
 
+    def _draw_context(self) -> Any:
+        raise NotImplementedError
+
+    def _observe(self) -> Any:
+        context = self._draw_context()
+        stateful.assign(self._context, context)
+        return context
+
     def _apply_action(self, action: tf.Tensor) -> tf.Tensor:
-        context = tf.nest.map_structure(tf.convert_to_tensor, self._time_step_variables.observation)
+        context = tf.nest.map_structure(tf.convert_to_tensor, self._context)
         return self._draw_reward(tf.gather(self.expected_rewards(context), action, batch_dims=1))
 
     def _draw_reward(self, mean: tf.Tensor) -> tf.Tensor:
@@ -76,7 +87,7 @@ class Bernoulli(_CoinBandit):
     def expected_rewards(self, observation: Any) -> tf.Tensor:
         return tf.ones_like(observation) * self._means
 
-    def _observe(self) -> tf.Tensor:
+    def _draw_context(self) -> tf.Tensor:
         return tf.ones([self.batch_size, 1])
 
 
@@ -109,11 +120,11 @@ class Linear(KnownBandit):
         rewards = tf.matmul(observation, self.weights)
         if not self._drift:
             return rewards
-        same = observation[:, None, 0] == self._time_step_variables.observation[:1, 0]
+        same = observation[:, None, 0] == self._context[:1, 0]
         return tf.where(tf.reduce_any(same), rewards, tf.matmul(observation, self._last_weights))
 
-    def _observe(self) -> tf.Tensor:
-        return self._new_seed().normal(self._time_step_variables.observation.shape)
+    def _draw_context(self) -> tf.Tensor:
+        return self._new_seed().normal(self._context.shape)
 
     def _apply_action(self, action: tf.Tensor) -> tf.Tensor:
         reward = super()._apply_action(action)
@@ -159,8 +170,8 @@ class PerArm(KnownBandit):
         rewards = shared + tf.linalg.matvec(observation["per_arm"], self._arm_weights)
         return tf.where(observation["action_mask"] > 0, rewards, -np.inf)
 
-    def _observe(self) -> dict[str, tf.Tensor]:
-        seed, stored = self._new_seed(), self._time_step_variables.observation
+    def _draw_context(self) -> dict[str, tf.Tensor]:
+        seed, stored = self._new_seed(), self._context
         count = 2 + tf.cast(seed.integers([self.batch_size], self.num_arms - 1), tf.int32)
         return {
             "global": seed.fold(0).normal(stored["global"].shape),
@@ -169,8 +180,8 @@ class PerArm(KnownBandit):
             "action_mask": tf.sequence_mask(count, self.num_arms, tf.int32),
         }
 
-    def _conditions(self, action: Any) -> list[tuple[tf.Tensor, str]]:
-        offered = action < self._time_step_variables.observation["num_actions"]
+    def _action_conditions(self, action: Any) -> list[tuple[tf.Tensor, str]]:
+        offered = action < self._context["num_actions"]
         return [(tf.reduce_all(offered), "action: expected an arm on offer, got a masked one")]
 
 
@@ -195,7 +206,7 @@ class Wheel(KnownBandit):
             outside & (quadrant[..., None] == tf.range(5)), 50.0, [1.2, 1.0, 1.0, 1.0, 1.0]
         )
 
-    def _observe(self) -> tf.Tensor:
+    def _draw_context(self) -> tf.Tensor:
         turns, area = tf.unstack(self._new_seed().uniform([2, self.batch_size, 1]))
         angle = 2 * np.pi * turns
         return tf.sqrt(area) * tf.concat([tf.cos(angle), tf.sin(angle)], 1)
@@ -231,7 +242,7 @@ class Table(_CoinBandit):
         found = tf.gather(self._hashes, places) == hashes
         return tf.where(found[:, None], tf.gather(self._shares, places), np.nan)
 
-    def _observe(self) -> tf.Tensor:
+    def _draw_context(self) -> tf.Tensor:
         return tf.gather(self._rows, self._new_seed().integers([self.batch_size], len(self._rows)))
 
     def _hash(self, rows: tf.Tensor) -> tf.Tensor:
@@ -249,7 +260,7 @@ def digits(batch_size: int = 1, seed: int | None = None) -> Table:
 
 
 def _checked_table(features: Any, labels: Any) -> tuple[np.ndarray, np.ndarray]:
-    if features is None or labels is None:
+    if features is None or labels is None or isinstance(features, str):
         raise ValueError("bandit/Table needs data: load('bandit/Table', features=..., labels=...)")
     rows, labels = np.asarray(features, np.float32), np.asarray(labels)
     if rows.ndim != 2 or labels.shape != rows.shape[:1]:

@@ -66,11 +66,11 @@ class Pendulum(_Control):
     start = ((-math.pi, math.pi), (-1, 1))
 
     def transition(self, state: Any, action: Any, seed: Seed) -> Step:
-        (angle, speed), torque = state, tf.squeeze(action, 1)
+        angle, speed, torque = _wrap(state[0]), state[1], tf.squeeze(action, 1)
         reward = -0.001 * tf.square(torque) - 0.1 * tf.square(speed) - tf.square(angle)
         # Over 0.05 s, gravity accelerates by 15 sin(angle) and a unit of torque by 3.
         speed = tf.clip_by_value(speed + 0.75 * tf.sin(angle) + 0.15 * torque, -8, 8)
-        return (_wrap(angle + 0.05 * speed), speed), reward, None
+        return (angle + 0.05 * speed, speed), reward, None
 
     def _features(self, *state: tf.Tensor) -> Any:
         return tf.cos(state[0]), tf.sin(state[0]), state[1]

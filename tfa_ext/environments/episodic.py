@@ -38,7 +38,7 @@ class EpisodicEnvironment(stateful.StatefulEnvironment):
         )
         self.state = tf.nest.map_structure(
             lambda leaf: tf.Variable(leaf, trainable=False, name="state"),
-            self.initial(self._reset_seed()),
+            self.initial(self._reset_seed().fold(0)),
         )
         self._reset_and_store()
         self._resets.assign(0)  # A first `reset` gives these same episodes.
@@ -56,12 +56,12 @@ class EpisodicEnvironment(stateful.StatefulEnvironment):
         raise NotImplementedError
 
     def _reset_seed(self) -> rng.Seed:
-        return rng.Seed(self._counter + self._resets * np.array([1 << 32, 0])).fold(3)
+        return rng.Seed(self._random_stream + self._resets * np.array([1 << 32, 0])).fold(3)
 
     def _first_time_step(self) -> TimeStep:
         seed = self._reset_seed()
         self._resets.assign_add(1)
-        state = self.initial(seed)
+        state = self.initial(seed.fold(0))
         stateful.assign((self.state, self._elapsed), (state, tf.zeros_like(self._elapsed)))
         spec = self._time_step_spec
         return TimeStep(
@@ -71,15 +71,17 @@ class EpisodicEnvironment(stateful.StatefulEnvironment):
             self.observe(state, seed.fold(1)),
         )
 
-    def _advance(self, action: Any, checks: list[Any]) -> TimeStep:
-        spec, seed = self._time_step_spec, rng.Seed(self._counter.read_value())
+    def _advance_time_step(self, action: Any, checks: list[Any]) -> TimeStep:
+        spec, seed = self._time_step_spec, rng.Seed(self._random_stream.read_value())
         restart = tf.equal(self._time_step_variables.step_type, StepType.LAST)
         state, reward, terminated = self.transition(
             tf.nest.map_structure(tf.convert_to_tensor, self.state), action, seed.fold(2)
         )
-        fresh = zip(tf.nest.flatten(self.initial(seed)), tf.nest.flatten(state), strict=True)
+        fresh = zip(
+            tf.nest.flatten(self.initial(seed.fold(0))), tf.nest.flatten(state), strict=True
+        )
         state = tf.nest.pack_sequence_as(state, [_where(restart, new, old) for new, old in fresh])
-        changes = [(self.state, state), (self._counter, seed.counter + rng.NEXT)]
+        changes = [(self.state, state), (self._random_stream, seed.counter + rng.NEXT)]
         reward = tf.nest.map_structure(
             lambda leaf, value: _where(restart, self._rows(leaf, _no_reward(leaf)), value),
             spec.reward,

@@ -34,13 +34,13 @@ def assign(variables: Any, values: Any) -> None:
 class StatefulEnvironment(TFEnvironment, tf.Module):
     """Checks actions, stores each time step, and is saved whole by a `tf.train.Checkpoint`.
 
-    Subclasses write `_first_time_step` and `_advance`.
+    Subclasses write `_first_time_step` and `_advance_time_step`.
     """
 
     _time_step_variables: TimeStep
-    _counter: tf.Variable
-    _checker: ActionChecker | None
-    _relay: xla.Relay
+    _random_stream: tf.Variable
+    _action_checker: ActionChecker | None
+    _xla_relay: xla.Relay
     _compiled_reset: Any
     _compiled_step: Any
 
@@ -69,17 +69,19 @@ class StatefulEnvironment(TFEnvironment, tf.Module):
         )
         self._time_step_variables = variables_from_spec(time_step_spec, batch_size)
         start = rng.first_counter(rng.resolve(seed), 0)
-        self._counter = tf.Variable(start, trainable=False, name="random_state")
-        self._checker = None if action_spec is None else ActionChecker(action_spec, batch_size)
-        self._relay = xla.Relay()
+        self._random_stream = tf.Variable(start, trainable=False, name="random_state")
+        self._action_checker = (
+            None if action_spec is None else ActionChecker(action_spec, batch_size)
+        )
+        self._xla_relay = xla.Relay()
         self._compiled_reset = tf.function(self._reset_and_store, autograph=False)
-        signature = None if self._checker is None else [self._checker.signature]
+        signature = None if self._action_checker is None else [self._action_checker.signature]
         self._compiled_step = tf.function(self._step_and_store, signature, autograph=False)
         self._eager_step: Any = None
 
     def flush(self) -> None:
         """Raises the error for a bad action under XLA, which otherwise waits for the next call."""
-        self._relay.deliver()
+        self._xla_relay.deliver()
 
     def close(self) -> None:
         """There is nothing to release."""
@@ -88,17 +90,17 @@ class StatefulEnvironment(TFEnvironment, tf.Module):
         """Starts every row afresh."""
         raise NotImplementedError
 
-    def _advance(self, action: Any, checks: list[Any]) -> TimeStep:
+    def _advance_time_step(self, action: Any, checks: list[Any]) -> TimeStep:
         """Applies the action and stores the time step. Every change must wait for `checks`."""
         raise NotImplementedError
 
-    def _conditions(self, action: Any) -> list[tuple[tf.Tensor, str]]:
+    def _action_conditions(self, action: Any) -> list[tuple[tf.Tensor, str]]:
         """What must hold for the action beyond its spec, each with its error message."""
         return []
 
     def _new_seed(self) -> rng.Seed:
         """The next seed of this environment's stream."""
-        return rng.Seed(self._counter.assign_add(rng.NEXT).read_value())
+        return rng.Seed(self._random_stream.assign_add(rng.NEXT).read_value())
 
     @autograph.as_is
     def _current_time_step(self) -> TimeStep:
@@ -111,9 +113,9 @@ class StatefulEnvironment(TFEnvironment, tf.Module):
 
     @autograph.as_is
     def _step(self, action: Any) -> TimeStep:
-        if self._checker is None:
+        if self._action_checker is None:
             return self._compiled_step(action)
-        leaves = self._checker.flatten(action)
+        leaves = self._action_checker.flatten(action)
         if not tf.executing_eagerly() or tf.config.functions_run_eagerly():
             return self._compiled_step(leaves)
         # The action is checked already, so skip the search for a trace, which takes longer than
@@ -127,11 +129,13 @@ class StatefulEnvironment(TFEnvironment, tf.Module):
 
     def _step_and_store(self, action: Any) -> TimeStep:
         conditions = []
-        if self._checker is not None:
-            conditions = self._checker.conditions(action)
+        if self._action_checker is not None:
+            conditions = self._action_checker.conditions(action)
             action = tf.nest.pack_sequence_as(self._action_spec, action)
-        checks = [self._relay.require(*pair) for pair in conditions + self._conditions(action)]
-        return self._advance(action, checks)
+        checks = [
+            self._xla_relay.require(*pair) for pair in conditions + self._action_conditions(action)
+        ]
+        return self._advance_time_step(action, checks)
 
     def _update_time_step(self, time_step: TimeStep) -> TimeStep:
         variables, leaves = tf.nest.flatten(self._time_step_variables), []

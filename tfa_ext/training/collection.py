@@ -3,7 +3,7 @@
 import contextlib
 import importlib.metadata
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import numpy as np
@@ -15,7 +15,9 @@ from tf_agents.trajectories.time_step import StepType
 from tf_agents.trajectories.trajectory import Trajectory
 
 from tfa_ext import agents, environments
+from tfa_ext.training.hparams import storable
 from tfa_ext.training.rollout import rollout
+from tfa_ext.training.run_folder import RunFolder
 from tfa_ext.training.settings import MAX_ROWS, check_count, derive_seeds
 from tfa_ext.training.stored_agents import load_agent
 from tfa_ext.training.trainer import check_environment
@@ -38,6 +40,7 @@ def collect(
     epsilon: float | None = None,
     num_envs: int = 1,
     seed: int = 0,
+    env_options: Mapping[str, Any] | None = None,
     progress: bool = False,
     **writer_options: Any,
 ) -> int:
@@ -46,6 +49,7 @@ def collect(
     `policy` is a run folder, or `None` for random actions. Returns the number of records, which
     includes one more per episode for its final observation. `writer_options` are `RecordWriter`'s.
 
+    `env_options` go to `load`; by default they are the run's, if it is of this environment.
     On a bandit, a run's policy explores with probability `epsilon` (0.1), and each record holds
     the true probability of its action.
     """
@@ -57,8 +61,13 @@ def collect(
     folder = files.as_path(out)
     _check_unused(folder)
     env_seed, policy_seed = derive_seeds(seed, 5)[3:]  # A run with this seed used the first ones.
+    if env_options is None:
+        env_options = {} if policy is None else _options_of_run(policy, env)
+    if policy is not None and env.startswith("bandit/") and epsilon is None and not greedy:
+        epsilon = 0.1
     metadata = {
         "env": env,
+        "env_options": {name: storable(value) for name, value in env_options.items()},
         "policy": "random" if policy is None else os.path.basename(os.path.abspath(policy)),
         "greedy": greedy,
         "epsilon": epsilon,
@@ -68,7 +77,9 @@ def collect(
     }
     with contextlib.ExitStack() as stack:
         source = stack.enter_context(
-            contextlib.closing(environments.load(env, batch_size=num_envs, seed=env_seed))
+            contextlib.closing(
+                environments.load(env, batch_size=num_envs, seed=env_seed, **env_options)
+            )
         )
         actor = _policy(source, policy, greedy, epsilon, policy_seed)
         path = os.path.join(folder, FILE_NAME)
@@ -96,6 +107,13 @@ def _check_unused(folder: str) -> None:
             raise FileExistsError(f"{folder} already holds a dataset; choose another folder")
 
 
+def _options_of_run(run: Any, env: str) -> dict[str, Any]:
+    """So that a policy meets the problem that it was trained on."""
+    stored = dict(RunFolder(run).read_settings()["settings"].get("env", {}))
+    same = stored.pop("name", None) == env
+    return {name: value for name, value in stored.items() if same and name != "num_envs"}
+
+
 def _policy(env: Any, run: Any, greedy: bool, epsilon: float | None, seed: int) -> Any:
     specs, agent = (env.time_step_spec(), env.action_spec()), None
     if epsilon is not None and (greedy or run is None or not is_bandit_env(env)):
@@ -104,8 +122,7 @@ def _policy(env: Any, run: Any, greedy: bool, epsilon: float | None, seed: int) 
         agent = load_agent(run)
         check_environment("the environment", env, agent)
     if is_bandit_env(env):
-        share = 0.0 if greedy else 0.1 if epsilon is None else epsilon
-        return agents.EpsilonGreedyPolicy(*specs, agent and agent.policy, share, seed=seed)
+        return agents.EpsilonGreedyPolicy(*specs, agent and agent.policy, epsilon or 0.0, seed=seed)
     if agent is None:
         return agents.RandomPolicy(*specs, seed=seed)
     agent.collect_policy.seed = seed

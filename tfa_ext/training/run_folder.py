@@ -43,17 +43,28 @@ class RunFolder:
         (self.path / _SETTINGS).touch(exist_ok=False)  # Of two racing processes, one fails here.
         self._write_json(_SETTINGS, settings)
 
+    def is_run(self) -> bool:
+        """Whether a run was started here."""
+        return (self.path / _WEIGHTS).is_dir() or any(self.path.glob("*.tfevents.*"))
+
     def read_settings(self) -> dict[str, Any]:
         """The stored settings, once their format and version are checked."""
-        path = self.path / _SETTINGS
+        return self._read_json(_SETTINGS, "is not a run folder")
+
+    def read_result(self) -> dict[str, Any]:
+        """How the run ended."""
+        return self._read_json(_RESULT, "has not ended")
+
+    def _read_json(self, name: str, if_missing: str) -> dict[str, Any]:
+        path = self.path / name
         if not path.is_file():
-            raise FileNotFoundError(f"{self.path} is not a run folder: it has no {_SETTINGS}")
+            raise FileNotFoundError(f"{self.path} {if_missing}: it has no {name}")
         try:
             document = json.loads(path.read_bytes())
         except (ValueError, RecursionError) as error:
             raise ValueError(f"{path}: not valid JSON: {error}") from error
         if not isinstance(document, dict) or document.get("format") != FORMAT:
-            raise ValueError(f"{path}: not the settings of a tfa_ext run")
+            raise ValueError(f"{path}: not part of a tfa_ext run")
         if document.get("version") != VERSION:
             raise ValueError(
                 f"{path}: expected format version {VERSION}, got {document.get('version')!r}; "

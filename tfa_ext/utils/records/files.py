@@ -20,7 +20,7 @@ class DamagedDataError(tf.errors.DataLossError):
 
 def as_path(path: Any) -> str:
     """A `str` for gfile, with `~` expanded."""
-    return os.path.expanduser(os.fsdecode(path))
+    return os.path.expanduser(os.fsdecode(path.numpy() if tf.is_tensor(path) else path))
 
 
 def write_atomically(path: str, content: bytes) -> None:

@@ -14,7 +14,7 @@ SUFFIX = ".json"
 FORMAT = "tfa_ext.dataset"
 VERSION = 1
 
-_SHARD_NUMBER = re.compile(r"-\d{5,}(?=\.[^.]*$|$)")
+_SHARD_NUMBER = re.compile(r"-(\d{5,})(?=\.[^./]*$|$)")
 
 
 @dataclasses.dataclass
@@ -45,7 +45,7 @@ class Manifest:
         return json.dumps(document, indent=2, allow_nan=False).encode() + b"\n"
 
 
-def read(path: str) -> Manifest | None:
+def read(path: str, skip_if_garbled: bool = False) -> Manifest | None:
     """The manifest of the dataset at `path`, or `None` if it has none, as stock's do not."""
     name = path + SUFFIX
     if not tf.io.gfile.exists(name):
@@ -66,11 +66,13 @@ def read(path: str) -> Manifest | None:
         if not all(type(count) is int and count >= 0 for count in counts):
             raise ValueError("its counts are not whole numbers")
     except (ValueError, KeyError, TypeError, RecursionError) as error:
+        if skip_if_garbled and isinstance(error, (json.JSONDecodeError, UnicodeError)):
+            return None
         raise files.DamagedDataError(f"{name}: cannot be read: {error}") from error
     return manifest
 
 
-def unsharded(path: str) -> str:
-    """The dataset that `path` would be a shard of."""
-    name = os.path.basename(path)
-    return path[: len(path) - len(name)] + _SHARD_NUMBER.sub("", name)
+def split_shard(path: str) -> tuple[str, int]:
+    """The dataset that `path` would be a shard of, and its number there; -1 if it has none."""
+    found = _SHARD_NUMBER.search(path)
+    return (path[: found.start()] + path[found.end() :], int(found[1])) if found else (path, -1)

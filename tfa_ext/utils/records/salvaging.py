@@ -26,12 +26,13 @@ def salvage(source: Any, out: Any) -> Salvage:
     Records on both sides of a gap are kept, and no window or episode joins them. `source` is left
     as it is.
     """
-    found, report = streams.find(source), Salvage()
+    found, report = streams.find(source, skip_garbled_manifests=True), Salvage()
     names = [os.path.basename(stream.dataset) for stream in found]
     for index, (stream, name) in enumerate(zip(found, names, strict=True)):
-        spec = _any_spec(stream)
+        spec, num_envs = _any_spec(stream)
         old = stream.manifest or Manifest(
-            image_codec="jpeg" if streams.images_are_compressed([stream], spec) else None
+            num_envs=num_envs,
+            image_codec="jpeg" if streams.images_are_compressed([stream], spec) else None,
         )
         metadata = {**old.metadata, "salvaged_from": name}
         manifest = dataclasses.replace(
@@ -40,11 +41,13 @@ def salvage(source: Any, out: Any) -> Salvage:
         target = os.path.join(
             files.as_path(out), name if names.count(name) == 1 else f"{index}-{name}"
         )
+        if tf.io.gfile.exists(target):
+            raise FileExistsError(f"{target} exists; salvage into another folder")
         sink, to_mark = Sink(target, spec, manifest, None, overwrite=False), 0
         for path, block in _blocks_and_gaps(stream):
             if isinstance(block, framing.Damage):
                 report.damage.append(f"{path}: {block.cause}")
-                to_mark = stream.num_envs
+                to_mark = manifest.num_envs
                 continue
             sink.add([*map(breaks.mark, block[:to_mark]), *block[to_mark:]])
             report.records += len(block)
@@ -66,12 +69,12 @@ def _blocks_and_gaps(stream: streams.Stream) -> Iterator[tuple[str, list[bytes] 
             yield path, framing.Damage(f"{expected - count} of {expected} records are lost")
 
 
-def _any_spec(stream: streams.Stream) -> Any:
+def _any_spec(stream: streams.Stream) -> tuple[Any, int]:
     """Each shard has a copy, so one that is readable will do."""
     *others, last = (path + spec_file.SUFFIX for path in reversed(stream.paths or [stream.dataset]))
     for path in others:
         try:
-            return spec_file.parse(path)[0]
+            return spec_file.parse(path)
         except (FileNotFoundError, files.DamagedDataError):
             continue
-    return spec_file.parse(last)[0]
+    return spec_file.parse(last)

@@ -34,12 +34,14 @@ class Sink:
         self._pending_bytes = 0
         # Whatever can be refused is tried before anything on disk is touched.
         manifest.encode()
-        self._spec_content = spec_file.encode(spec, manifest.num_envs > 1)
+        self._spec_content = spec_file.encode(spec, manifest.num_envs)
         old_files = _existing_files(path, manifest)
         if old_files and not overwrite:
             raise FileExistsError(
                 f"{old_files[0]} exists; choose another path, or ask to overwrite"
             )
+        if (replaced := OPEN.get(os.path.abspath(path))) is not None:
+            replaced._shut()  # Or it would write its manifest over this one when it is collected.
         tf.io.gfile.makedirs(os.path.dirname(path) or ".")
         self._save_manifest()
         for name in old_files:
@@ -52,7 +54,7 @@ class Sink:
         """For an observer, which learns this from its first step."""
         self._check_open()
         self.manifest.num_envs = num_envs
-        self._spec_content = spec_file.encode(self._spec, num_envs > 1)
+        self._spec_content = spec_file.encode(self._spec, num_envs)
         self._save_manifest()
         files.write_atomically(self._file_path + spec_file.SUFFIX, self._spec_content)
 
@@ -114,6 +116,7 @@ class Sink:
 
     def _start_file(self) -> None:
         self._file_path = self.manifest.file_path(self.path, len(self.manifest.files))
+        _refuse_if_present(self._file_path)
         self.manifest.files.append({"records": 0, "bytes": 0})
         self._save_manifest()
         files.write_atomically(self._file_path + spec_file.SUFFIX, self._spec_content)
@@ -139,20 +142,23 @@ class Sink:
 
 
 def _existing_files(path: str, manifest: manifests.Manifest) -> list[str]:
-    """The files that a dataset at `path` has, or would write over."""
+    """The files of the dataset that is at `path` now."""
     if tf.io.gfile.isdir(path):
         raise IsADirectoryError(f"{path} is a folder; name a file in it, such as steps.tfrecord")
-    folder, name = os.path.split(path)
-    if not tf.io.gfile.isdir(folder or "."):
-        return []
     try:
-        had_shards = getattr(manifests.read(path), "sharded", False)
+        old = manifests.read(path)
     except files.DamagedDataError:
-        had_shards = False
-    found = []
-    for entry in sorted(tf.io.gfile.listdir(folder or ".")):
-        data = entry.removesuffix(spec_file.SUFFIX)
-        is_shard = (manifest.sharded or had_shards) and manifests.unsharded(data) == name
-        if data == name or entry == name + manifests.SUFFIX or is_shard:
-            found.append(os.path.join(folder, entry))
-    return found
+        old = None
+    data = [path, *(old.file_paths(path) if old and old.sharded else [])]
+    if manifest.sharded and (first := manifest.file_path(path, 0)) not in data:
+        _refuse_if_present(first)
+    names = [name + suffix for name in data for suffix in ("", spec_file.SUFFIX)]
+    return [name for name in (*names, path + manifests.SUFFIX) if tf.io.gfile.exists(name)]
+
+
+def _refuse_if_present(shard: str) -> None:
+    """A file with a shard's name that no manifest lists is someone else's, even for `overwrite`."""
+    if tf.io.gfile.exists(shard):
+        raise FileExistsError(
+            f"{shard} exists and is not part of this dataset; choose another path"
+        )

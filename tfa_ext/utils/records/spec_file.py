@@ -6,15 +6,16 @@ from typing import Any
 import tensorflow as tf
 from tensorflow.core.protobuf import struct_pb2
 from tf_agents.specs import tensor_spec
+from tf_agents.utils import nest_utils
 
 from tfa_ext.utils import nests
 from tfa_ext.utils.records import files, framing
 
 SUFFIX = ".spec"
 
-# A field that StructuredValue does not have, so stock skips it. It says that the records cannot be
-# put in order without the manifest, in case someone copies only the two files that stock knows.
-_NEEDS_MANIFEST = b"\xfa\x7f\x07tfa_ext"
+# A field that StructuredValue does not have, so stock skips it. Its last four bytes are the number
+# of environments, in case someone copies only the two files that stock knows.
+_NUM_ENVS_FIELD = b"\xfa\x7f\x0btfa_ext"
 
 
 def encode_spec_to_file(
@@ -38,14 +39,22 @@ def parse_encoded_spec_from_file(input_path: Any) -> Any:
     return parse(files.as_path(input_path))[0]
 
 
-def encode(spec: Any, needs_manifest: bool = False) -> bytes:
+def encode(spec: Any, num_envs: int = 1) -> bytes:
     """The content of a `.spec` file."""
+    for keys, _ in nest_utils.flatten_with_tuple_paths(spec):
+        node = spec
+        for key in keys:
+            if isinstance(node, Mapping) and not isinstance(key, str):
+                raise TypeError(f"a .spec file needs str keys, got {key!r} in {keys}")
+            node = getattr(node, key) if hasattr(node, "_fields") else node[key]
     record = tensor_spec.to_proto(spec).SerializeToString(deterministic=True)
-    return framing.frame([record + _NEEDS_MANIFEST * needs_manifest])
+    if num_envs > 1:
+        record += _NUM_ENVS_FIELD + num_envs.to_bytes(4, "little")
+    return framing.frame([record])
 
 
-def parse(path: str) -> tuple[Any, bool]:
-    """The spec, and whether its records need their manifest."""
+def parse(path: str) -> tuple[Any, int]:
+    """The spec, and the number of environments that its records take turns between."""
     if not tf.io.gfile.exists(path):
         raise FileNotFoundError(f"{path}: no such spec file")
     block = next(framing.read(path, 1 << 20), framing.Damage("it is empty"))
@@ -58,7 +67,8 @@ def parse(path: str) -> tuple[Any, bool]:
         nests.leaves_by_path(spec)
     except Exception as error:  # Protobuf and TensorFlow raise unrelated types for bad input.
         raise files.DamagedDataError(f"{path}: not a spec file: {error}") from error
-    return spec, block[0].endswith(_NEEDS_MANIFEST)
+    marked = block[0][:-4].endswith(_NUM_ENVS_FIELD)
+    return spec, int.from_bytes(block[0][-4:], "little") if marked else 1
 
 
 def _with_real_classes(node: Any) -> Any:

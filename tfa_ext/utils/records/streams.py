@@ -1,6 +1,7 @@
 """Finds the files that a path names, and reads them as checked streams of records."""
 
 import dataclasses
+import functools
 import os
 import re
 from collections.abc import Iterator
@@ -76,27 +77,26 @@ class Stream:
                 raise _damaged(path, f"expected {expected} records, got {count}")
 
 
-def find(source: Any) -> list[Stream]:
+def find(source: Any, skip_garbled_manifests: bool = False) -> list[Stream]:
     """The streams in a file, a folder or a glob, or in a list of these."""
+    if tf.is_tensor(source):
+        source = np.ravel(source).tolist()
     items = [source] if isinstance(source, (str, bytes, os.PathLike)) else list(source)
     if not items:
         raise ValueError("expected at least one dataset path, got none")
     streams: list[Stream] = []
-    known: dict[str, manifests.Manifest | None] = {}
-
-    def manifest_of(path: str) -> manifests.Manifest | None:
-        if path not in known:
-            known[path] = manifests.read(path)
-        return known[path]
-
-    for path in (path for item in items for path in _expand(files.as_path(item))):
+    manifest_of = functools.cache(lambda path: manifests.read(path, skip_garbled_manifests))
+    for path in (path for item in items for path in _expand(files.as_path(item), manifest_of)):
         if manifest := manifest_of(path):
             streams.append(Stream(path, manifest, list(range(len(manifest.files)))))
             continue
-        dataset = manifests.unsharded(path)
+        dataset, index = manifests.split_shard(path)
         manifest = manifest_of(dataset)
-        if manifest and path in (shards := manifest.file_paths(dataset)):
-            index = shards.index(path)
+        if (
+            manifest
+            and 0 <= index < len(manifest.files)
+            and path == manifest.file_path(dataset, index)
+        ):
             if streams and streams[-1].dataset == dataset and streams[-1].indices[-1] == index - 1:
                 streams[-1].indices.append(index)
             else:
@@ -113,11 +113,11 @@ def common_spec(streams: list[Stream]) -> Any:
     first = None
     for stream in streams:
         path = stream.paths[0] + spec_file.SUFFIX
-        spec, needs_manifest = spec_file.parse(path)
-        if needs_manifest and stream.manifest is None:
+        spec, num_envs = spec_file.parse(path)
+        if num_envs > 1 and stream.manifest is None:
             raise FileNotFoundError(
                 f"{stream.dataset}: holds several environments, and the {manifests.SUFFIX} file "
-                "that tells them apart is missing"
+                f"that lists its records is missing; {_REMEDY}"
             )
         if first is None:
             first = spec
@@ -164,7 +164,7 @@ def images_are_compressed(streams: list[Stream], spec: Any, hint: bool = False) 
     return next(iter(examples), hint)
 
 
-def _expand(path: str) -> list[str]:
+def _expand(path: str, manifest_of: Any) -> list[str]:
     if tf.io.gfile.isdir(path):
         names = {name for name in tf.io.gfile.listdir(path) if not name.startswith(".")}
         data = {
@@ -177,18 +177,18 @@ def _expand(path: str) -> list[str]:
         stems = (
             name.removesuffix(manifests.SUFFIX) for name in names if name.endswith(manifests.SUFFIX)
         )
-        owners = {manifests.unsharded(name) for name in data} | data
+        owners = {manifests.split_shard(name)[0] for name in data} | data
         for stem in [stem for stem in stems if stem in owners or ".tfrecord" in stem]:
-            if manifest := manifests.read(os.path.join(path, stem)):
+            if manifest := manifest_of(os.path.join(path, stem)):
                 data = data.difference(manifest.file_paths(stem)) | {stem}
         found = [os.path.join(path, name) for name in data]
     elif tf.io.gfile.exists(path) or tf.io.gfile.exists(path + manifests.SUFFIX):
-        return [path]
+        return [path.removesuffix(spec_file.SUFFIX).removesuffix(manifests.SUFFIX)]
     elif not re.search(r"[*?[]", path):
         raise FileNotFoundError(f"{path}: no such file or folder")
     else:
         matches = [match for match in tf.io.gfile.glob(path) if not match.endswith(_SIDECARS)]
-        found = [name for match in matches for name in _expand(match)]
+        found = [name for match in matches for name in _expand(match, manifest_of)]
     if not found:
         raise FileNotFoundError(f"{path}: holds no dataset")
     return sorted(found, key=lambda name: re.sub(r"\d+", lambda digits: digits[0].zfill(20), name))

@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 import tensorflow as tf
+from tf_agents.trajectories.time_step import StepType
 
 from tfa_ext.utils import autograph
 from tfa_ext.utils.records import breaks, files
@@ -135,6 +136,10 @@ class TFRecordObserver(_Writer):
         images: dict[str, Any] = {"compress_image": compress_image, "image_quality": image_quality}
         super().__init__(output_path, tensor_data_spec, **images, **options)
         self._batch_size = options.get("num_envs")
+        paths = [leaf.path for leaf in self._serializer.leaves]
+        names = ("step_type", "next_step_type")
+        self._type_leaves = [paths.index(name) for name in names if set(names) <= set(paths)]
+        self._expected_types: list[int] = []
 
     @autograph.as_is
     def __call__(self, data: Any) -> tuple[()]:
@@ -184,7 +189,19 @@ class TFRecordObserver(_Writer):
                     f"{self.output_path}: expected a batch of {self._batch_size}, as before, got "
                     f"{len(records)}; each row must stay the same environment"
                 )
+            if self._type_leaves:
+                self._mark_resets(
+                    records, *(np.ravel(leaves[i]).tolist() for i in self._type_leaves)
+                )
             self._sink.add(records)
+
+    def _mark_resets(self, records: list[bytes], types: list[int], next_types: list[int]) -> None:
+        """A driver that starts with `reset` cuts running episodes off, with no LAST step."""
+        if types != self._expected_types:
+            for row, pair in enumerate(zip(self._expected_types, types, strict=False)):
+                if pair == (StepType.MID, StepType.FIRST):
+                    records[row] = breaks.mark(records[row])
+        self._expected_types = next_types
 
 
 def _rank(value: Any) -> int:
