@@ -93,6 +93,7 @@ def load(ours: bool, data: str) -> Job:
         dataset = example_encoding_dataset.load_tfrecord_dataset([path], add_batch_dim=False).batch(
             BATCH
         )
+        dataset = dataset.with_options(utils.load_tfrecord_dataset(path).options())  # No autotuner.
     return lambda: sum(batch.reward.shape[0] for batch in dataset)
 
 

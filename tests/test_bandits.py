@@ -117,7 +117,7 @@ def test_a_seed_fixes_a_bandit_run(tmp_path):
 
 def test_inside_stocks_mask_wrapper():
     inner = environments.load("bandit/Linear", batch_size=500, seed=0, noise=0)
-    env = BernoulliActionMaskTFEnvironment(inner, lambda context, mask: (context, mask), 1.0)
+    env = BernoulliActionMaskTFEnvironment(inner, lambda context, mask: (context, mask), 50.0)
     context, _ = env.reset().observation
     reward = env.step(inner.optimal_action(context)).reward
     np.testing.assert_allclose(reward, inner.optimal_reward(context), atol=1e-6)

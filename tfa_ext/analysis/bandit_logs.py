@@ -40,9 +40,9 @@ def bandit_log(
 ) -> BanditLog:
     """Checks a log given as arrays or, with a DataFrame as `data`, as the names of its columns.
 
-    `context` is `[N, ...]` numbers or a dict or tuple of such; with `data`, a list of columns. Actions are
-    whole numbers from 0, or names. `propensity` is the probability that the logging policy gave
-    the action it took.
+    `context` is `[N, ...]` numbers or a dict or tuple of such; with `data`, a list of columns.
+    Actions are whole numbers from 0, or names. `propensity` is the probability that the logging
+    policy gave the action it took.
     """
     row_names = getattr(data, "index", None)
 
