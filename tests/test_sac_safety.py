@@ -74,7 +74,11 @@ def test_under_xla_the_loss_is_nan_and_the_next_call_raises():
 
 
 def test_a_finite_loss_with_a_nan_gradient_is_refused():
-    agent = stock_style_agent(td_errors_loss_fn=lambda a, b: tf.sqrt(0 * (a - b)))
+    @tf.custom_gradient
+    def poisoned(errors):
+        return tf.square(errors), lambda upstream: upstream * np.nan
+
+    agent = stock_style_agent(td_errors_loss_fn=lambda a, b: poisoned(a - b))
     before = weights(agent)
     with pytest.raises(tf.errors.InvalidArgumentError, match="critic gradient"):
         compiled(agent.train, "graph")(tensors(batch(agent)))
