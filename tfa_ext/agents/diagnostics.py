@@ -9,18 +9,20 @@ import tensorflow as tf
 from tf_agents.utils import nest_utils
 
 from tfa_ext.agents import losses
+from tfa_ext.agents.categorical import MultiCategorical
 from tfa_ext.agents.distributions import center_and_radius
 from tfa_ext.agents.sampling import Draw, LeafDraw
 from tfa_ext.agents.summaries import Kind, Reading
 
 _ON_BOUNDS = 0.99  # Of the half-width.
 _MOMENT_SAMPLES = 32
+_MAX_CHOICES = 64  # Of a leaf, that get a curve each.
 
 Mask: TypeAlias = tf.Tensor | None
 
 
 def loss_readings(loss_info: Any) -> Iterator[Reading]:
-    """The three weighted losses."""
+    """The weighted losses."""
     for name, value in loss_info._asdict().items():
         yield Reading(f"Losses/{name}", Kind.MEAN, value)
 
@@ -68,7 +70,12 @@ def alpha_readings(
     yield Reading("alpha_loss/log_alpha", Kind.MEAN, log_alpha)
     yield Reading("sac/alpha", Kind.MEAN, tf.exp(log_alpha))
     yield Reading("sac/entropy", Kind.MEAN, surplus + target)
-    yield Reading("sac/entropy_target", Kind.MEAN, target)
+    yield Reading("sac/entropy_target", Kind.MEAN, target + 0 * surplus)
+
+
+def penalty_readings(penalties: tf.Tensor, valid: Mask) -> Iterator[Reading]:
+    """CQL's penalty, step by step."""
+    yield Reading("cql_loss/penalty", Kind.SPREAD, _hide(penalties, valid))
 
 
 def gradient_norm_readings(half_squared_norms: dict[str, tf.Tensor]) -> Iterator[Reading]:
@@ -95,6 +102,9 @@ def variable_readings(gradients_and_variables: Sequence[tuple[Any, Any]]) -> Ite
 
 def _leaf_readings(leaf: LeafDraw, spec: Any) -> Iterator[Reading]:
     distribution = leaf.distribution
+    if isinstance(distribution, MultiCategorical):
+        yield from _choice_readings(distribution)
+        return
     yield Reading("sample", Kind.SPREAD, leaf.action)
     if distribution is None:
         return
@@ -117,6 +127,19 @@ def _leaf_readings(leaf: LeafDraw, spec: Any) -> Iterator[Reading]:
         center, radius = center_and_radius(spec)
         on_bounds = tf.abs(leaf.action - center) > _ON_BOUNDS * radius
         yield Reading("on_bounds", Kind.MEAN, on_bounds)
+
+
+def _choice_readings(distribution: MultiCategorical) -> Iterator[Reading]:
+    yield Reading("act_mode", Kind.SPREAD, distribution.mode())
+    yield Reading("entropy", Kind.SPREAD, distribution.entropy())
+    names = (
+        "/".join(map(str, (*element, int(distribution.minimum[element]) + choice)))
+        for element, size in np.ndenumerate(distribution.sizes)
+        for choice in range(size)
+    )
+    probabilities = tf.unstack(tf.exp(distribution.log_probs()[..., :_MAX_CHOICES]), axis=-1)
+    for name, values in zip(names, probabilities, strict=False):
+        yield Reading(f"probability/{name}", Kind.MEAN, values)
 
 
 def _analytic(distribution: Any, statistic: str) -> tf.Tensor | None:

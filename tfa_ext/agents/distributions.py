@@ -1,4 +1,4 @@
-"""The action distribution of a bounded continuous leaf."""
+"""The distribution of a bounded continuous leaf, and that of a nest of leaves."""
 
 import math
 from typing import Any
@@ -6,6 +6,8 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 import tensorflow_probability as tfp
+
+from tfa_ext.utils import nests
 
 # Quadrature over the normal's quantiles; Gauss-Hermite is far off once tanh is nearly a step.
 _NODES, _WEIGHTS = np.polynomial.legendre.leggauss(32)
@@ -53,9 +55,9 @@ class SquashedNormal(tfp.distributions.Distribution):
         per_element = tfp.util.ParameterProperties(event_ndims=lambda d: d.center.shape.rank)
         return dict.fromkeys(("loc", "log_scale", "center", "radius"), per_element)
 
-    def draw(self, seed: Any = None) -> tuple[tf.Tensor, tf.Tensor]:
-        """One action per batch entry and its log-probability, exact even where tanh saturates."""
-        noise = self._noise(tf.shape(self.loc), seed)
+    def draw(self, sample_shape: Any = (), seed: Any = None) -> tuple[tf.Tensor, tf.Tensor]:
+        """Actions and their log-probabilities, exact even where tanh saturates."""
+        noise = self._noise([*sample_shape, *nests.leading_shape(self.loc)], seed)
         raw = self.loc + tf.exp(self.log_scale) * noise
         return self._squash(raw), self._log_density(raw, noise)
 
@@ -82,6 +84,14 @@ class SquashedNormal(tfp.distributions.Distribution):
         offsets = values - tf.reduce_sum(weights * values, -1, keepdims=True)
         return self.radius * tf.sqrt(tf.reduce_sum(weights * tf.square(offsets), -1))
 
+    def _entropy(self) -> tf.Tensor:
+        quantiles, weights = self._nodes()
+        raw = self.loc[..., None] + tf.exp(self.log_scale)[..., None] * quantiles
+        # The nodes go first, since the density sums over the last dimensions.
+        raw = tf.transpose(raw, np.roll(np.arange(raw.shape.rank), 1))
+        # The noise enters as its square, whose mean is 1.
+        return -tf.tensordot(weights, self._log_density(raw, tf.ones_like(raw)), 1)
+
     def _event_shape(self) -> tf.TensorShape:
         return self.center.shape
 
@@ -105,9 +115,55 @@ class SquashedNormal(tfp.distributions.Distribution):
         return tf.reduce_sum(varying, axes) - tf.reduce_sum(log_radius + _LOG_CONSTANT)
 
     def _quadrature(self) -> tuple[tf.Tensor, tf.Tensor]:
+        quantiles, weights = self._nodes()
+        return tf.tanh(self.loc[..., None] + tf.exp(self.log_scale)[..., None] * quantiles), weights
+
+    def _nodes(self) -> tuple[tf.Tensor, tf.Tensor]:
         quantiles = tf.math.ndtri(tf.constant((_NODES + 1) / 2, self.dtype))
-        raw = self.loc[..., None] + tf.exp(self.log_scale)[..., None] * quantiles
-        return tf.tanh(raw), tf.constant(_WEIGHTS / 2, self.dtype)
+        return quantiles, tf.constant(_WEIGHTS / 2, self.dtype)
+
+
+@tfp.distributions.RegisterKL(SquashedNormal, SquashedNormal)
+def _kl_divergence(a: SquashedNormal, b: SquashedNormal, name: Any = None) -> tf.Tensor:
+    """That of the normals, which squashing both in the same way leaves as it is."""
+    for ours, theirs in ((a.center, b.center), (a.radius, b.radius)):
+        tf.debugging.assert_equal(ours, theirs, "KL divergence: expected the same bounds")
+    first, second = (tfp.distributions.Normal(d.loc, tf.exp(d.log_scale)) for d in (a, b))
+    return tf.reduce_sum(first.kl_divergence(second), list(range(-a.center.shape.rank, 0)))
+
+
+class Product:
+    """Independent distributions over the leaves of a nest, which `parts` holds."""
+
+    def __init__(self, parts: Any) -> None:
+        self.parts = parts
+
+    def sample(self, sample_shape: Any = (), seed: Any = None) -> Any:
+        """A nest of actions."""
+        leaves = tf.nest.flatten(self.parts)
+        seeds = tfp.random.split_seed(seed, len(leaves))
+        values = [leaf.sample(sample_shape, s) for leaf, s in zip(leaves, seeds, strict=True)]
+        return tf.nest.pack_sequence_as(self.parts, values)
+
+    def mode(self) -> Any:
+        """The greedy action."""
+        return tf.nest.map_structure(lambda part: part.mode(), self.parts)
+
+    def log_prob(self, value: Any) -> tf.Tensor:
+        """The joint log-probability of a nest of actions."""
+        return self._sum(lambda part, leaf: part.log_prob(leaf), value)
+
+    def entropy(self) -> tf.Tensor:
+        """The sum of the parts' entropies."""
+        return self._sum(lambda part: part.entropy())
+
+    def kl_divergence(self, other: "Product") -> tf.Tensor:
+        """The sum of the parts' divergences."""
+        return self._sum(tfp.distributions.kl_divergence, other.parts)
+
+    def _sum(self, function: Any, *others: Any) -> tf.Tensor:
+        terms = tf.nest.flatten(tf.nest.map_structure(function, self.parts, *others))
+        return sum(tf.cast(term, tf.float32) for term in terms)
 
 
 def center_and_radius(spec: Any) -> tuple[np.ndarray, np.ndarray]:

@@ -1,12 +1,13 @@
 """Turns nests of observations and actions into the float rows that the default networks read."""
 
+import itertools
 from typing import Any
 
 import numpy as np
 import tensorflow as tf
 from tf_agents.utils import nest_utils
 
-from tfa_ext.agents import update_scope
+from tfa_ext.agents import images, update_scope
 from tfa_ext.agents.distributions import center_and_radius
 
 _CLIP = 10.0  # Standard deviations.
@@ -17,9 +18,9 @@ _MAX_ONE_HOT_WIDTH = 1024
 
 
 class ObservationEncoder(tf.Module):
-    """Standardises numeric leaves by running statistics, and one-hot encodes small categories."""
+    """Standardises numbers by running statistics, one-hot encodes categories, convolves images."""
 
-    def __init__(self, spec: Any) -> None:
+    def __init__(self, spec: Any, seed: int = 0) -> None:
         super().__init__(name="observation")
         leaves = nest_utils.flatten_with_joined_paths({"observation": spec})
         for path, leaf in leaves:
@@ -29,10 +30,17 @@ class ObservationEncoder(tf.Module):
                     f"{path}: expected real numbers of a fixed shape, "
                     f"got {leaf.dtype.name} {leaf.shape}"
                 )
-        self._specs = tuple(leaf for _, leaf in leaves)
+        specs = [leaf for _, leaf in leaves]
+        self._is_image = tuple(images.layout(leaf) is not None for leaf in specs)
+        self.images = [
+            images.ImageEncoder(leaf, [seed, index])
+            for index, leaf in enumerate(itertools.compress(specs, self._is_image))
+        ]
+        self._specs = tuple(self._without_images(specs))
         self._classes = tuple(_class_count(leaf) for leaf in self._specs)
         sizes = [leaf.shape.num_elements() for leaf in self._specs]
         self.size = sum(n * (classes or 1) for n, classes in zip(sizes, self._classes, strict=True))
+        self.size += images.FEATURES * len(self.images)
         if not self.size:
             raise ValueError("observation: expected at least one value, got none")
         numeric = sum(n for n, classes in zip(sizes, self._classes, strict=True) if not classes)
@@ -66,6 +74,8 @@ class ObservationEncoder(tf.Module):
             if classes:
                 one_hot = tf.one_hot(leaf - spec.minimum, classes)
                 parts.append(tf.reshape(one_hot, [-1, spec.shape.num_elements() * classes]))
+        pictures = itertools.compress(tf.nest.flatten(observation), self._is_image)
+        parts += [encode(leaf) for encode, leaf in zip(self.images, pictures, strict=True)]
         return tf.concat(parts, 1)
 
     def _offsets(self, observation: Any) -> tf.Tensor:
@@ -80,7 +90,11 @@ class ObservationEncoder(tf.Module):
         return update_scope.once((self, "offsets", observation), compute)
 
     def _leaves(self, observation: Any) -> Any:
-        return zip(tf.nest.flatten(observation), self._specs, self._classes, strict=True)
+        leaves = self._without_images(tf.nest.flatten(observation))
+        return zip(leaves, self._specs, self._classes, strict=True)
+
+    def _without_images(self, leaves: list[Any]) -> list[Any]:
+        return [leaf for leaf, image in zip(leaves, self._is_image, strict=True) if not image]
 
 
 def encode_action(action: Any, action_spec: Any) -> list[tf.Tensor]:

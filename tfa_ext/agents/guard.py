@@ -6,8 +6,18 @@ from typing import Any
 import tensorflow as tf
 from tf_agents.utils import nest_utils
 
-# A name for an error message, and a scalar that must be finite.
+# What to say, and a scalar that must be finite.
 Check = tuple[str, tf.Tensor]
+
+
+def finite(name: str, value: tf.Tensor) -> Check:
+    """Fails if the scalar is not finite."""
+    return f"NaN, infinity or overflow in {name}", value
+
+
+def holds(condition: tf.Tensor, cause: str) -> Check:
+    """Fails unless the condition holds."""
+    return cause, tf.where(condition, 0.0, float("nan"))
 
 
 def half_squared_norm(tensors: Sequence[Any]) -> tf.Tensor:
@@ -27,7 +37,7 @@ def batch_checks(transition: Any, weights: Any) -> list[Check]:
         "weights": () if weights is None else tf.cast(weights, tf.float32),
     }
     return [
-        (f"the {path} of the batch", half_squared_norm([leaf]))
+        finite(f"the {path} of the batch", half_squared_norm([leaf]))
         for path, leaf in nest_utils.flatten_with_joined_paths(parts)
         if leaf.dtype.is_floating
     ]
@@ -42,8 +52,7 @@ def first_fault(checks: Sequence[Check]) -> tf.Tensor:
 
 def messages(checks: Sequence[Check]) -> list[str]:
     """What to say when each check fails."""
-    refusal = "SAC update refused, weights unchanged: NaN, infinity or overflow in "
-    return [refusal + name for name, _ in checks]
+    return [f"SAC update refused, weights unchanged: {cause}" for cause, _ in checks]
 
 
 def on_all_replicas(

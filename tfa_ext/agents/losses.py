@@ -6,7 +6,10 @@
 from collections.abc import Callable, Sequence
 from typing import Any
 
+import numpy as np
 import tensorflow as tf
+
+from tfa_ext.agents.categorical import sum_by_element
 
 
 def td_targets(
@@ -41,6 +44,36 @@ def entropy_surplus(log_pi: tf.Tensor, target_entropy: Any) -> tf.Tensor:
 def alpha_loss(log_alpha: Any, surplus: tf.Tensor, use_log_alpha: bool = True) -> tf.Tensor:
     """Each step's temperature loss: it lowers alpha while there is entropy to spare."""
     return (log_alpha if use_log_alpha else tf.exp(log_alpha)) * surplus
+
+
+def table_q(table: tf.Tensor, choices: tf.Tensor, sizes: np.ndarray) -> tf.Tensor:
+    """The Q value of one-hot `choices`, or its exact mean if they are probabilities.
+
+    `sizes` gives each discrete element's number of choices. The table holds a value per choice,
+    and may go on with further rows of factors, whose products value each pair of elements.
+    """
+    total = int(sizes.sum())
+    if table.shape[-1] == total:
+        return tf.reduce_sum(table * choices, -1)
+    rows = tf.stack(tf.split(table, table.shape[-1] // total, -1), -2)
+    chosen = sum_by_element(rows * choices[..., None, :], sizes)
+    values, factors = chosen[..., 0, :], chosen[..., 1:, :]
+    # The sum over pairs, at the cost of a sum over elements (Rendle, 2010).
+    pairs = tf.square(tf.reduce_sum(factors, -1)) - tf.reduce_sum(tf.square(factors), -1)
+    return tf.reduce_sum(values, -1) + 0.5 * tf.reduce_sum(pairs, -1)
+
+
+def soft_maximum(
+    q: tf.Tensor, log_density: Any, sharpness: Any = 1.0, axis: int = 0
+) -> tuple[tf.Tensor, tf.Tensor]:
+    """The log-sum-exp of Q over candidates drawn with `log_density`, and each one's log-weight."""
+    logits = sharpness * q - log_density
+    return tf.reduce_logsumexp(logits, axis) / sharpness, logits
+
+
+def conservative_penalty(maxima: Sequence[tf.Tensor], recorded: Sequence[tf.Tensor]) -> tf.Tensor:
+    """Each step's soft maximum less the Q value of its recorded action, averaged over critics."""
+    return (tf.add_n(list(maxima)) - tf.add_n(list(recorded))) / len(maxima)
 
 
 def average(

@@ -1,6 +1,7 @@
 """The default actor and critic: ReLU networks over any nest of observations and actions."""
 
 import itertools
+import math
 import zlib
 from collections.abc import Sequence
 from typing import Any
@@ -10,13 +11,15 @@ import tensorflow as tf
 from tf_agents.networks import network
 
 from tfa_ext.agents import encoding, update_scope
-from tfa_ext.agents.distributions import SquashedNormal, center_and_radius
-from tfa_ext.utils import autograph
+from tfa_ext.agents.action_distributions import action_distribution
+from tfa_ext.agents.categorical import choice_counts
+from tfa_ext.agents.discrete_networks import continuous_part, critic_input
+from tfa_ext.agents.distributions import Product
+from tfa_ext.utils import autograph, nests
+from tfa_ext.utils.simplex import is_simplex
 
-_LOG_STD_MIN, _LOG_STD_MAX = -5.0, 2.0
-# The sigmoid's input for a standard deviation of 0.8, which tanh spreads almost evenly over the
-# bounds. An untrained policy therefore explores as a uniform one would.
-_LOG_STD_START = 0.76
+# Rows of factors by which a critic values pairs of discrete elements.
+_PAIR_FACTORS = 4
 
 # Up to this many weights times rows, op overhead outweighs the products, and XLA removes it.
 # Above, graph mode wins by running the networks on separate cores.
@@ -75,7 +78,7 @@ class _BuiltNetwork(network.Network):
 
 
 class ActorNetwork(_BuiltNetwork):
-    """Maps an observation to a `SquashedNormal` for each action leaf."""
+    """Maps an observation to a distribution for each action leaf."""
 
     def __init__(
         self,
@@ -85,32 +88,26 @@ class ActorNetwork(_BuiltNetwork):
         hidden: Sequence[int],
         precision: str,
         seed: int,
+        distribution: Any = None,
         name: str = "actor",
     ) -> None:
         super().__init__(observation_spec, action_spec, name)
         self.encoder = encoder
-        self._sizes = [spec.shape.num_elements() for spec in tf.nest.flatten(action_spec)]
-        sizes = [encoder.size, *hidden, 2 * sum(self._sizes)]
-        self.mlp = Mlp(sizes, precision, seed, name, output_scale=0.1)
+        self._build_distribution, size = action_distribution(action_spec, distribution)
+        self.mlp = Mlp([encoder.size, *hidden, size], precision, seed, name, output_scale=0.1)
+        shares = any(map(is_simplex, tf.nest.flatten(action_spec)))
+        self.suits_xla = distribution is None and not shares and not encoder.images
 
     @autograph.as_is
     def call(self, observation: Any, network_state: Any = (), training: bool = False) -> Any:
-        outputs = tf.split(self.mlp(self.encoder(observation)), self._sizes * 2, axis=1)
+        outputs = self.mlp(self.encoder(observation))
         outer_shape = _outer_shape(observation, self.input_tensor_spec)
-        distributions = []
-        for index, spec in enumerate(tf.nest.flatten(self._output_spec)):
-            loc, raw_std = (
-                _unfold(tf.cast(rows, spec.dtype), outer_shape, spec.shape)
-                for rows in outputs[index :: len(self._sizes)]
-            )
-            share = tf.sigmoid(raw_std + _LOG_STD_START)
-            log_std = _LOG_STD_MIN + (_LOG_STD_MAX - _LOG_STD_MIN) * share
-            distributions.append(SquashedNormal(loc, log_std, *center_and_radius(spec)))
-        return tf.nest.pack_sequence_as(self._output_spec, distributions), network_state
+        joint = self._build_distribution(_unfold(outputs, outer_shape, outputs.shape[1:]))
+        return joint.parts if isinstance(joint, Product) else joint, network_state
 
 
 class CriticNetwork(_BuiltNetwork):
-    """Maps an observation and an action to a Q value."""
+    """Maps an observation and the continuous actions to a Q value, or to a table of them."""
 
     def __init__(
         self,
@@ -122,38 +119,47 @@ class CriticNetwork(_BuiltNetwork):
         seed: int,
         name: str = "critic",
     ) -> None:
-        super().__init__((observation_spec, action_spec), tf.TensorSpec(()), name)
-        # A bound method is not tracked: the actor owns the statistics, and targets share them.
+        discrete = [choice_counts(s) for s in tf.nest.flatten(action_spec) if s.dtype.is_integer]
+        input_spec, shape = (observation_spec, action_spec), []
+        if discrete:
+            rows = 1 if sum(counts.size for counts in discrete) == 1 else 1 + _PAIR_FACTORS
+            input_spec = critic_input(observation_spec, action_spec, action_spec)
+            shape = [rows * sum(int(counts.sum()) for counts in discrete)]
+        super().__init__(input_spec, tf.TensorSpec(shape), name)
+        # A bound method is not tracked: the actor owns the encoder, and targets share it.
         self._encode = encoder.__call__
-        action_size = sum(spec.shape.num_elements() for spec in tf.nest.flatten(action_spec))
-        self.mlp = Mlp([encoder.size + action_size, *hidden, 1], precision, seed, name)
+        floats = continuous_part(action_spec, action_spec)
+        self._action_size = sum(spec.shape.num_elements() for spec in floats)
+        sizes = [encoder.size + self._action_size, *hidden, math.prod(shape)]
+        self.mlp = Mlp(sizes, precision, seed, name)
+        self.suits_xla = True
 
     @autograph.as_is
     def call(self, inputs: Any, network_state: Any = (), training: bool = False) -> Any:
-        observation, action = inputs
-        observation_spec, action_spec = self.input_tensor_spec
-
+        (observation, action), (observation_spec, action_spec) = (
+            pair if self._action_size else (pair, ()) for pair in (inputs, self.input_tensor_spec)
+        )
         features = self._encode(observation)
         rows = update_scope.once(
             (features, action),
             lambda: tf.concat([features, *encoding.encode_action(action, action_spec)], 1),
         )
-        q = self.mlp(rows)
-        return _unfold(q, _outer_shape(observation, observation_spec), []), network_state
+        outer_shape = _outer_shape(observation, observation_spec)
+        return _unfold(self.mlp(rows), outer_shape, self._output_spec.shape), network_state
 
 
-def xla_is_faster(networks: Sequence[Any], batch_size: int) -> bool:
+def xla_is_faster(networks: Sequence[Any], rows: int) -> bool:
     """Whether these are default networks small enough to train faster under XLA on a CPU."""
-    if not all(isinstance(n, _BuiltNetwork) for n in networks):
+    networks = [getattr(n, "inner", n) for n in networks]
+    if not all(isinstance(n, _BuiltNetwork) and n.suits_xla for n in networks):
         return False
     kernels = [kernel for n in networks for kernel in n.mlp.kernels]
-    return batch_size * sum(kernel.shape.num_elements() for kernel in kernels) <= _XLA_MAX_WORK
+    return rows * sum(kernel.shape.num_elements() for kernel in kernels) <= _XLA_MAX_WORK
 
 
 def _outer_shape(values: Any, spec: Any) -> list[Any]:
     leaf, leaf_spec = tf.nest.flatten(values)[0], tf.nest.flatten(spec)[0]
-    sizes = leaf.shape[: leaf.shape.rank - leaf_spec.shape.rank]
-    return [tf.shape(leaf)[axis] if size is None else size for axis, size in enumerate(sizes)]
+    return nests.leading_shape(leaf, leaf.shape.rank - leaf_spec.shape.rank)
 
 
 def _unfold(rows: tf.Tensor, outer_shape: list[Any], inner_shape: Any) -> tf.Tensor:

@@ -6,8 +6,8 @@ import tensorflow as tf
 from tf_agents.policies import actor_policy, tf_policy
 from tf_agents.trajectories.policy_step import PolicyStep
 
-from tfa_ext.agents import sampling
-from tfa_ext.utils import autograph, rng, spec_sampling
+from tfa_ext.agents import masks, sampling
+from tfa_ext.utils import autograph, nests, rng
 
 _STREAM = 2**20  # The update counts its own draws up from 0.
 
@@ -38,16 +38,31 @@ class SeededActorPolicy(actor_policy.ActorPolicy):
 
 
 class RandomPolicy(tf_policy.TFPolicy):
-    """Uniform over any nest of actions, as a function of `seed` and the number of calls."""
+    """Uniform over any nest of actions, as a function of `seed` and the number of calls.
 
-    def __init__(self, time_step_spec: Any, action_spec: Any, *, seed: int = 0) -> None:
+    It keeps to the splitter's mask, or else to the `action_mask` of a dict observation.
+    """
+
+    def __init__(
+        self,
+        time_step_spec: Any,
+        action_spec: Any,
+        *,
+        seed: int = 0,
+        observation_and_action_constraint_splitter: masks.Splitter | None = None,
+    ) -> None:
         super().__init__(time_step_spec, action_spec, clip=False)
         self.seed = seed
         self._calls = new_counter("calls")
+        specs = self.time_step_spec.observation, self.action_spec
+        splitter = observation_and_action_constraint_splitter or masks.default_splitter(*specs)
+        self._mask = splitter and masks.ActionMask(*specs, splitter)
 
     @autograph.as_is
     def _action(self, time_step: Any, policy_state: Any, seed: Any = None) -> PolicyStep:
-        seed = rng.seed_at(self.seed, self._calls.assign_add(1))
-        rows = time_step.step_type
-        outer = [size or tf.shape(rows)[axis] for axis, size in enumerate(rows.shape)]
-        return PolicyStep(spec_sampling.sample(self.action_spec, outer, seed), policy_state)
+        seed, legal = rng.seed_at(self.seed, self._calls.assign_add(1)), None
+        if self._mask:
+            self._mask.require_a_choice(time_step.observation, time_step.is_last())
+            legal = self._mask.by_leaf(time_step.observation)
+        outer = nests.leading_shape(time_step.step_type)
+        return PolicyStep(sampling.uniform(self.action_spec, outer, seed, legal), policy_state)

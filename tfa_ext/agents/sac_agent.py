@@ -1,9 +1,8 @@
 """Soft Actor-Critic: stock's agent with a guarded, faster update that explains itself."""
 
 import functools
-import inspect
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import tensorflow as tf
@@ -17,6 +16,7 @@ from tfa_ext.agents import (
     diagnostics,
     guard,
     losses,
+    n_step,
     networks,
     optimizers,
     sampling,
@@ -25,33 +25,47 @@ from tfa_ext.agents import (
     update_scope,
     xla_summaries,
 )
-from tfa_ext.utils import autograph, xla
-
-
-class _Objective(NamedTuple):
-    """A weighted loss, the variables that it trains, and their optimiser."""
-
-    loss: Callable[[], tf.Tensor]
-    variables: list[tf.Variable]
-    optimizer: Any
+from tfa_ext.agents.objectives import Objective, replica_share, show_stock_arguments, unique
+from tfa_ext.utils import autograph, nests, xla
 
 
 class SacAgent(sac_agent.SacAgent):
-    """Takes the arguments of stock's `SacAgent`, and two more by keyword.
+    """Takes the arguments of stock's `SacAgent`, and three more by keyword.
 
     Args:
         seed: Makes the update's noise a function of this seed and `train_step_counter`.
-        normalizer: An object whose `update(observations)` is called with each accepted batch.
+        n_step_update: The number of rewards in a TD target. `train` then takes one more step.
+        encoder: A `tf.Module` that the networks share. Only the critics' loss trains it, and its
+            `update(observations)` is called with each accepted batch.
     """
 
     def __init__(
-        self, *args: Any, seed: int | None = None, normalizer: Any = None, **kwargs: Any
+        self,
+        *args: Any,
+        seed: int | None = None,
+        n_step_update: int = 1,
+        encoder: Any = None,
+        **kwargs: Any,
     ) -> None:
         # Only what the caller gave is passed on, so gin bindings for stock's class still apply.
         super().__init__(*args, **kwargs)
+        if n_step_update not in range(1, n_step.MAX_STEPS + 1):
+            raise ValueError(
+                f"n_step_update: expected 1 to {n_step.MAX_STEPS} steps, got {n_step_update!r}"
+            )
+        self.n_step_update = int(n_step_update)
+        if n_step_update > 1:
+            if self.train_sequence_length is None:
+                raise ValueError("n_step_update: a recurrent critic takes only 1")
+            self._train_sequence_length = self.n_step_update + 1
         self._seed = seed
-        self._normalizer = normalizer
+        self._encoder = encoder
         self._relay = xla.Relay()
+
+    @property
+    def gamma(self) -> Any:
+        """The discount per step."""
+        return self._gamma
 
     @autograph.as_is
     def critic_loss(
@@ -72,32 +86,28 @@ class SacAgent(sac_agent.SacAgent):
         td_targets = losses.td_targets(
             reward_scale_factor * next_time_steps.reward,
             gamma * next_time_steps.discount,
-            tf.minimum(*_q_values(self._target_critics, next_time_steps, next_actions)),
+            self._policy_value(self._target_critics, next_time_steps, next_actions),
             next_log_pi,
-            tf.exp(self._log_alpha),
+            self._backup_alpha,
         )
-        qs = _q_values(self._critics, time_steps, actions, training)
+        qs = self._q_values(self._critics, time_steps, actions, training)
         per_step = losses.critic_loss(
             td_targets, qs, autograph.user_code(td_errors_loss_fn), valid.mask
         )
         self._debug(lambda: diagnostics.critic_readings(td_targets, qs, valid.mask))
-        return _total(losses.average(per_step, weights, *valid), self._critics)
+        return replica_share(losses.average(per_step, weights, *valid), self._critics)
 
     @autograph.as_is
     def actor_loss(
         self, time_steps: TimeStep, weights: Any = None, training: bool | None = True
     ) -> tf.Tensor:
         """The negated soft value of the policy's own actions."""
-        valid = boundaries.validity(time_steps.step_type)
-        draw = self._actions_and_log_probs(time_steps, training=training)
-        update_scope.once((self, time_steps), lambda: draw)  # For `alpha_loss`.
-        actions, log_pi = draw
-        q = tf.minimum(*_q_values(self._critics, time_steps, actions))
-        per_step = losses.actor_loss(q, log_pi, tf.exp(self._log_alpha))
-        actors = [self._actor_network] if self._actor_network else []
-        loss = _total(losses.average(per_step, weights, *valid), actors)
-        self._debug(lambda: diagnostics.actor_readings(loss, draw, q, self.action_spec, valid.mask))
-        return loss
+        return self._soft_value_loss(
+            time_steps,
+            weights,
+            training,
+            lambda draw: self._policy_value(self._critics, time_steps, draw[0]),
+        )
 
     @autograph.as_is
     def alpha_loss(
@@ -106,13 +116,13 @@ class SacAgent(sac_agent.SacAgent):
         """The temperature's loss. Within an update it reuses the actor's sample."""
         valid = boundaries.validity(time_steps.step_type)
         log_alpha = tf.convert_to_tensor(self._log_alpha)
-        target = self._target_entropy
+        target = self._entropy_target(time_steps)
         _, log_pi = update_scope.once(
             (self, time_steps), lambda: self._actions_and_log_probs(time_steps, training=False)
         )
         surplus = losses.entropy_surplus(log_pi, target)
         per_step = losses.alpha_loss(log_alpha, surplus, self._use_log_alpha_in_alpha_loss)
-        loss = _total(losses.average(per_step, weights, *valid), [])
+        loss = replica_share(losses.average(per_step, weights, *valid))
         self._debug(
             lambda: diagnostics.alpha_readings(loss, log_alpha, surplus, target, valid.mask)
         )
@@ -122,9 +132,13 @@ class SacAgent(sac_agent.SacAgent):
     def trained_variables(self) -> list[tf.Variable]:
         """What the optimisers change: unlike `trainable_variables`, no target network."""
         owners = (*self._critics, self._actor_network)
-        return _unique(
+        return unique(
             [*(v for owner in owners for v in owner.trainable_variables), self._log_alpha]
         )
+
+    def q_value(self, time_steps: TimeStep, actions: Any) -> tf.Tensor:
+        """The smaller of the critics' estimates of the soft return after taking `actions`."""
+        return tf.minimum(*self._q_values(self._critics, time_steps, actions))
 
     def flush(self) -> None:
         """Writes the summaries and raises the error of the last XLA-compiled call to `train`.
@@ -148,25 +162,25 @@ class SacAgent(sac_agent.SacAgent):
             objectives = self._objectives(transition, weights, training=True)
             values, gradients = {}, {}
             for name, objective in objectives.items():
-                values[name], gradients[name] = _loss_and_gradients(name, objective)
+                values[name], gradients[name] = objective.evaluate(name)
             norms = {n: guard.half_squared_norm([g for g, _ in p]) for n, p in gradients.items()}
             valid = boundaries.validity(transition.time_step.step_type)
 
             def apply() -> None:
                 self._optimize([(o.optimizer, gradients[name]) for name, o in objectives.items()])
-                if self._normalizer is not None:
-                    self._normalizer.update(transition.time_step.observation)
+                if self._encoder is not None:
+                    self._encoder.update(transition.time_step.observation)
                 self._update_target()
 
             def restore() -> None:
                 for variable, value in before:
                     variable.assign(value)
 
-            checks = guard.batch_checks(transition, weights)
+            checks = self._batch_checks(transition, weights)
             for name in objectives:
                 checks += [
-                    (f"the {name} loss", values[name]),
-                    (f"the {name} gradient", norms[name]),
+                    guard.finite(f"the {name} loss", values[name]),
+                    guard.finite(f"the {name} gradient", norms[name]),
                 ]
             fault = guard.first_fault(checks)
             finite = fault >= len(checks)
@@ -194,11 +208,56 @@ class SacAgent(sac_agent.SacAgent):
         tf.debugging.check_numerics(info.loss, "SAC loss is not finite")
         return info
 
+    def _soft_value_loss(
+        self, time_steps: TimeStep, weights: Any, training: Any, value: Callable[[Any], tf.Tensor]
+    ) -> tf.Tensor:
+        valid = boundaries.validity(time_steps.step_type)
+        draw = self._actions_and_log_probs(time_steps, training=training)
+        update_scope.once((self, time_steps), lambda: draw)  # For `alpha_loss`.
+        q = value(draw)
+        per_step = losses.actor_loss(q, draw[1], tf.exp(self._log_alpha))
+        actors = [self._actor_network] if self._actor_network else []
+        loss = replica_share(losses.average(per_step, weights, *valid), actors)
+        self._debug(lambda: diagnostics.actor_readings(loss, draw, q, self.action_spec, valid.mask))
+        return loss
+
+    def _q_values(
+        self, critics: Sequence[Any], time_steps: TimeStep, actions: Any, training: bool = False
+    ) -> list[tf.Tensor]:
+        def compute() -> list[tf.Tensor]:
+            inputs, step_type = (time_steps.observation, actions), time_steps.step_type
+            outputs = [c(inputs, step_type=step_type, training=training)[0] for c in critics]
+            return [tf.cast(q, tf.float32) for q in outputs]
+
+        return update_scope.once((critics, time_steps, actions, training), compute)
+
+    def _policy_value(
+        self, critics: Sequence[Any], time_steps: TimeStep, actions: Any
+    ) -> tf.Tensor:
+        return tf.minimum(*self._q_values(critics, time_steps, actions))
+
+    def _entropy_target(self, time_steps: TimeStep) -> Any:
+        return self._target_entropy
+
+    @property
+    def _backup_alpha(self) -> Any:
+        return tf.exp(self._log_alpha)
+
+    def _batch_checks(self, transition: Any, weights: Any) -> list[guard.Check]:
+        return guard.batch_checks(transition, weights)
+
     def _clean_transition(self, experience: Any) -> Any:
+        if self.n_step_update > 1 and hasattr(experience, "next_step_type"):
+            if experience.step_type.shape[1:] != [self.train_sequence_length]:
+                raise ValueError(
+                    f"experience: expected [batch, {self.train_sequence_length}] steps, "
+                    f"got {experience.step_type.shape}"
+                )
+            experience = n_step.to_n_step_transition(experience, self._gamma)
         transition = self._as_transition(boundaries.label_resets(experience))
         return boundaries.without_boundary_data(transition)
 
-    def _objectives(self, transition: Any, weights: Any, training: bool) -> dict[str, _Objective]:
+    def _objectives(self, transition: Any, weights: Any, training: bool) -> dict[str, Objective]:
         time_steps, policy_steps, next_time_steps = transition
         critic_loss = functools.partial(
             autograph.user_code(self.critic_loss),
@@ -211,18 +270,22 @@ class SacAgent(sac_agent.SacAgent):
         )
         actor_loss, alpha_loss = map(autograph.user_code, (self.actor_loss, self.alpha_loss))
         options = {"weights": weights, "training": training}
+        shared = list(self._encoder.trainable_variables) if self._encoder else []
+        actor_variables = self._actor_network.trainable_variables if self._actor_network else []
         return {
-            "critic": _Objective(
+            "critic": Objective(
                 lambda: self._critic_loss_weight * critic_loss(**options),
-                _unique([v for critic in self._critics for v in critic.trainable_variables]),
+                unique(
+                    [v for critic in self._critics for v in critic.trainable_variables] + shared
+                ),
                 self._critic_optimizer,
             ),
-            "actor": _Objective(
+            "actor": Objective(
                 lambda: self._actor_loss_weight * actor_loss(time_steps, **options),
-                self._actor_network.trainable_variables if self._actor_network else [],
+                [v for v in actor_variables if all(v is not other for other in shared)],
                 self._actor_optimizer,
             ),
-            "alpha": _Objective(
+            "alpha": Objective(
                 lambda: self._alpha_loss_weight * alpha_loss(time_steps, **options),
                 [self._log_alpha],
                 self._alpha_optimizer,
@@ -236,7 +299,7 @@ class SacAgent(sac_agent.SacAgent):
 
     def _optimize(self, updates: Sequence[tuple[Any, list[tuple[Any, tf.Variable]]]]) -> None:
         # One call per optimiser: a Keras optimiser accepts only the variables of its first call.
-        for optimizer in _unique([optimizer for optimizer, _ in updates]):
+        for optimizer in unique([optimizer for optimizer, _ in updates]):
             pairs = [pair for owner, group in updates if owner is optimizer for pair in group]
             self._apply_gradients([g for g, _ in pairs], [v for _, v in pairs], optimizer)
 
@@ -247,13 +310,16 @@ class SacAgent(sac_agent.SacAgent):
         optimizers.apply_gradients(optimizer, pairs)
 
     def _actions_and_log_probs(self, time_steps: TimeStep, training: Any = False) -> sampling.Draw:
+        return self._draw(time_steps, training)
+
+    def _draw(self, time_steps: TimeStep, training: Any, **options: Any) -> sampling.Draw:
         nest_utils.assert_same_structure(time_steps, self.time_step_spec)
         policy = self._train_policy if training else self.policy
         batch_size = nest_utils.get_outer_shape(time_steps, self.time_step_spec)[0]
         step = policy.distribution(time_steps, policy_state=policy.get_initial_state(batch_size))
         stream = update_scope.count_draw()
         return sampling.draw(
-            step.action, self.action_spec, self._seed, self.train_step_counter, stream
+            step.action, self.action_spec, self._seed, self.train_step_counter, stream, **options
         )
 
     def _debug(self, report: summaries.Report) -> None:
@@ -282,7 +348,7 @@ class SacAgent(sac_agent.SacAgent):
 
     def _forward_pass_state(self) -> list[tf.Variable]:
         owners = (self._actor_network, *self._critics)
-        return _unique([v for network in owners for v in network.variables if not v.trainable])
+        return unique([v for network in owners for v in network.variables if not v.trainable])
 
     def _get_target_updater(self, tau: Any = 1.0, period: Any = 1) -> Any:
         return target_updates.make_updater(self._critics, self._target_critics, tau, period)
@@ -291,45 +357,12 @@ class SacAgent(sac_agent.SacAgent):
         """Stock trains with a copy, which loses later changes to the user's optimiser."""
         return optimizer
 
-
-def _q_values(
-    critics: Sequence[Any], time_steps: TimeStep, actions: Any, training: bool = False
-) -> list[tf.Tensor]:
-    inputs = (time_steps.observation, actions)
-    outputs = [c(inputs, step_type=time_steps.step_type, training=training)[0] for c in critics]
-    return [tf.cast(q, tf.float32) for q in outputs]
-
-
-def _total(mean_loss: tf.Tensor, owners: Sequence[Any]) -> tf.Tensor:
-    """Adds the networks' penalties and takes this replica's share, since gradients are summed."""
-    loss = tf.add_n([mean_loss, *(tf.reduce_sum(p) for network in owners for p in network.losses)])
-    replicas = tf.distribute.get_strategy().num_replicas_in_sync
-    return loss if replicas == 1 else loss / replicas
+    def _check_action_spec(self, action_spec: Any) -> None:
+        for path, spec in nests.leaves_by_path({"action": action_spec}).items():
+            if tf.as_dtype(spec.dtype).is_integer:
+                raise NotImplementedError(
+                    f"{path}: expected floats, got integers; use Discrete{type(self).__name__}"
+                )
 
 
-def _loss_and_gradients(
-    name: str, objective: _Objective
-) -> tuple[tf.Tensor, list[tuple[Any, Any]]]:
-    with tf.GradientTape(watch_accessed_variables=False) as tape:
-        tape.watch(objective.variables)
-        loss = objective.loss()
-    gradients = tape.gradient(loss, objective.variables)
-    pairs = [(g, v) for g, v in zip(gradients, objective.variables, strict=True) if g is not None]
-    if not pairs:
-        raise ValueError(f"the {name} loss depends on no trainable {name} variable")
-    return loss, pairs
-
-
-def _unique(objects: Sequence[Any]) -> list[Any]:
-    return list({id(item): item for item in objects}.values())
-
-
-def _constructor_signature() -> inspect.Signature:
-    stock = inspect.signature(sac_agent.SacAgent.__init__)
-    ours = inspect.signature(SacAgent.__init__).parameters.values()
-    extra = [parameter for parameter in ours if parameter.kind is parameter.KEYWORD_ONLY]
-    return stock.replace(parameters=[*stock.parameters.values(), *extra])
-
-
-# `help()` and editors then show stock's arguments in place of `*args`.
-SacAgent.__init__.__signature__ = _constructor_signature()  # type: ignore[attr-defined]
+show_stock_arguments(SacAgent, sac_agent.SacAgent, SacAgent)

@@ -24,6 +24,7 @@ class UpdateScope:
     graph: Any = dataclasses.field(default_factory=tf.compat.v1.get_default_graph)
     draws: int = 0
     reports: list[Report] = dataclasses.field(default_factory=list)
+    terms: dict[str, tf.Tensor] = dataclasses.field(default_factory=dict)
     results: dict[tuple[int, ...], tuple[Any, Any]] = dataclasses.field(default_factory=dict)
 
 
@@ -58,6 +59,12 @@ def once(key: Any, compute: Callable[[], T]) -> T:
     if scope is not None and current():
         scope.results[identity] = (leaves, result)  # Holding the leaves keeps their ids unique.
     return result
+
+
+def terms() -> dict[str, tf.Tensor]:
+    """Where a loss leaves its named parts for the update's `LossInfo`."""
+    scope = _current.get()
+    return {} if scope is None else scope.terms
 
 
 def count_draw() -> int:

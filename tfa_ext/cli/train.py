@@ -21,6 +21,7 @@ def _widths(text: str) -> list[int]:
         raise argparse.ArgumentTypeError(f"expected widths such as 256,256, got {text!r}") from None
 
 
+_BANDIT_AGENTS = ("linucb", "lints", "neural")
 _OPTIONS: flags.Options = {
     "steps": (int, "environment transitions to train for (100000; 20000 on a bandit)"),
     "seed": (int, "the same seed gives the same run (0)"),
@@ -28,6 +29,10 @@ _OPTIONS: flags.Options = {
     "batch_size": (int, "transitions per update (256)"),
     "learning_rate": (float, "Adam's learning rate (0.001)"),
     "gamma": (float, "discount per step (0.99)"),
+    "n_step": (int, "rewards summed in each TD target (1)"),
+    "target_entropy": (float, "the entropy that alpha steers the policy to (from the action spec)"),
+    "dataset": (str, "learn from these records alone; ENV only evaluates, and steps are updates"),
+    "cql_alpha": (float, "the weight of CQL's penalty (1)"),
     "num_envs": (int, "environments stepped side by side (1; 16 on a bandit)"),
     "updates_per_step": (float, "updates per environment transition (1)"),
     "warmup_steps": (int, "transitions before the first update (256)"),
@@ -48,7 +53,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     parser.add_argument("--logdir", metavar="RUN", help="an unused run folder (runs/ENV-SEED-TIME)")
     parser.add_argument(
-        "--agent", choices=("sac", "linucb", "lints", "neural"), help="(sac, or linucb on a bandit)"
+        "--agent",
+        choices=("sac", "cql", *_BANDIT_AGENTS),
+        help="(sac; cql with a dataset; linucb on a bandit)",
     )
     flags.declare(parser, _OPTIONS)
 
@@ -63,9 +70,9 @@ def run(args: argparse.Namespace) -> dict[str, Any]:
         args.logdir or f"runs/{name}-seed{args.seed or 0}-{time.strftime('%Y%m%d-%H%M%S')}"
     ).expanduser()
     options = flags.given(args, _OPTIONS)
-    agent = args.agent or ("linucb" if args.env.startswith("bandit/") else "sac")
-    train: Any = training.train_sac
-    if agent != "sac":
+    agent = args.agent or ("linucb" if args.env.startswith("bandit/") else None)
+    train: Any = functools.partial(training.train_sac, agent=agent)
+    if agent in _BANDIT_AGENTS:
         train = functools.partial(training.train_bandit, agent=agent)
         if unused := sorted(set(options).difference(inspect.signature(train).parameters)):
             raise ValueError(f"--{unused[0].replace('_', '-')} is for SAC, not for {agent}")

@@ -8,9 +8,27 @@ import tensorflow as tf
 from gymnasium import spaces
 from tf_agents.specs.array_spec import ArraySpec, BoundedArraySpec
 
+from tfa_ext.utils import simplex
+
+
+class Simplex(spaces.Box):
+    """`size` shares that sum to 1."""
+
+    def __init__(self, size: int, dtype: Any = np.float32, seed: int | None = None) -> None:
+        super().__init__(0, 1, (size,), dtype, seed)
+
+    def sample(self, *args: Any, **kwargs: Any) -> np.ndarray:
+        """Uniform over the shares."""
+        return self.np_random.dirichlet(np.ones(self.shape)).astype(self.dtype)
+
+    def contains(self, x: Any) -> bool:
+        """Whether `x` is such shares."""
+        return super().contains(x) and bool(np.isclose(np.sum(x), 1, atol=1e-4))
+
+
 _KINDS = {
     kind.__name__: kind
-    for kind in (spaces.Box, spaces.Discrete, spaces.MultiDiscrete, spaces.MultiBinary)
+    for kind in (Simplex, spaces.Box, spaces.Discrete, spaces.MultiDiscrete, spaces.MultiBinary)
 }
 
 
@@ -67,6 +85,8 @@ def spec_to_space(spec: Any, name: str = "spec") -> spaces.Space:
     )
     if dtype.kind == "f":  # `BoundedArraySpec` turns infinity into the largest float.
         low[low == np.finfo(dtype).min], high[high == np.finfo(dtype).max] = -np.inf, np.inf
+    if simplex.is_simplex(spec) and shape.rank == 1:
+        return Simplex(shape[0], dtype.type)
     kind = spec.name if spec.name in _KINDS else _kind_of(spec)
     if kind == "Discrete":
         options: dict[str, Any] = {} if dtype == np.int64 else {"dtype": dtype}

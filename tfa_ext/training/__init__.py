@@ -10,11 +10,12 @@ from tfa_ext.training.sac_run import train_sac
 from tfa_ext.training.settings import TrainSettings
 from tfa_ext.training.stored_agents import load_agent
 from tfa_ext.training.threads import tune_threads
-from tfa_ext.training.trainer import Trainer
+from tfa_ext.training.trainer import OfflineTrainer, Trainer
 
 __all__ = [
     "Evaluator",
     "Interrupted",
+    "OfflineTrainer",
     "ReplayBuffer",
     "TrainResult",
     "TrainSettings",

@@ -111,7 +111,11 @@ def _options_of_run(run: Any, env: str) -> dict[str, Any]:
     """So that a policy meets the problem that it was trained on."""
     stored = dict(RunFolder(run).read_settings()["settings"].get("env", {}))
     same = stored.pop("name", None) == env
-    return {name: value for name, value in stored.items() if same and name != "num_envs"}
+    return {
+        name: value
+        for name, value in stored.items()
+        if same and name not in ("num_envs", "dataset")
+    }
 
 
 def _policy(env: Any, run: Any, greedy: bool, epsilon: float | None, seed: int) -> Any:

@@ -8,9 +8,15 @@ from tf_agents.trajectories import trajectory
 from tf_agents.trajectories.policy_step import PolicyStep
 from tf_agents.trajectories.time_step import StepType, TimeStep
 
-from tfa_ext.training.replay import Batch
+from tfa_ext.agents import SacAgent
+from tfa_ext.training.replay import Batch, ReplayBuffer
 from tfa_ext.training.rollout import rollout
+from tfa_ext.training.settings import TrainSettings
 from tfa_ext.utils.nests import with_outer_shape
+
+# A block is long enough to hide the cost of a graph call, and short enough that batches are fresh.
+_BLOCK_LENGTH = 100
+_BLOCK_BYTES = 64 << 20
 
 
 class Loop:
@@ -18,25 +24,45 @@ class Loop:
 
     The batches are sampled before the block, and the policy acts on a copy of the weights taken
     before it. Neither half waits for the other, so the result does not depend on their timing.
+    Without an environment there are only the updates.
     """
 
-    def __init__(
-        self, agent: Any, env: Any, max_updates: int, batch_size: int, jit_compile: bool
-    ) -> None:
-        self._agent, self._env, self._max_updates = agent, env, max_updates
-        self._batch_size, self._jit_compile = batch_size, jit_compile
-        self._policy_state = agent.collect_policy.get_initial_state(env.batch_size)
-        self._action_spec = (agent.action_spec, agent.collect_policy.info_spec)
+    def __init__(self, agent: Any, env: Any, replay: ReplayBuffer, settings: TrainSettings) -> None:
+        self._agent, self._env, self._replay, self._settings = agent, env, replay, settings
+        self._n_step = getattr(agent, "n_step_update", 1)
+        if agent.train_sequence_length != self._n_step + 1:
+            raise ValueError(
+                "the trainer replays single transitions, but this agent trains on sequences; "
+                "use a stock driver and replay buffer with agent.train"
+            )
+        self._batch_size, ours = settings.batch_size, isinstance(agent, SacAgent)
+        if settings.jit_compile and not ours:
+            raise ValueError("jit_compile: under XLA only tfa_ext's agents keep their NaN checks")
+        self._jit_compile = bool(settings.jit_compile)
+        if settings.jit_compile is None:
+            self._jit_compile = ours and agent.prefers_xla(settings.batch_size)
+        rows, envs = _BLOCK_BYTES // replay.transition_bytes, env.batch_size if env else 1
+        # A compiled block brings out the summaries of one update only.
+        longest = settings.summary_interval if self._jit_compile else _BLOCK_LENGTH
+        self.max_updates = _clamp(min(rows // settings.batch_size, longest))
+        per_env_step = settings.updates_per_step * envs
+        self.max_env_steps = _clamp(min(self.max_updates / per_env_step, rows // envs))
+        self._policy_state = agent.collect_policy.get_initial_state(envs)
+        self._action_spec = (agent.action_spec, agent.collect_policy.info_spec if env else ())
         self._block: Any = None
 
-    def __call__(self, env_steps: int, batches: Batch) -> tuple[Any, TimeStep]:
+    def __call__(self, env_steps: int, updates: int) -> Any:
         """Returns each step's action (with the policy's info) and outcome as `[time, envs]` arrays.
 
-        The first call binds the default summary writer and the `record_if` condition.
+        The first call binds the default summary writer.
         """
         if self._block is None:
-            self._block = self._compile()
-        counts = np.int32(env_steps), np.int32(len(batches.discount))
+            counter, interval = self._agent.train_step_counter, self._settings.summary_interval
+            with tf.summary.record_if(lambda: counter % interval == 0):
+                self._block = self._compile()
+        gamma = float(self._agent.gamma) if self._n_step > 1 else 1.0
+        batches = self._replay.sample(updates, self._batch_size, n_step=self._n_step, gamma=gamma)
+        counts = np.int32(env_steps), np.int32(updates)
         inputs = tf.nest.map_structure(
             tf.constant, (*counts, tf.nest.map_structure(self._pad, batches))
         )
@@ -47,9 +73,9 @@ class Loop:
 
     def _pad(self, leaf: np.ndarray) -> np.ndarray:
         """XLA would compile again for each new number of batches."""
-        if len(leaf) == self._max_updates:
+        if len(leaf) == self.max_updates:
             return leaf
-        padded = np.zeros((self._max_updates, *leaf.shape[1:]), leaf.dtype)
+        padded = np.zeros((self.max_updates, *leaf.shape[1:]), leaf.dtype)
         padded[: len(leaf)] = leaf
         return padded
 
@@ -59,10 +85,12 @@ class Loop:
             Batch(
                 spec.observation, self._action_spec, spec.reward, spec.discount, spec.observation
             ),
-            [self._max_updates, self._batch_size],
+            [self.max_updates, self._batch_size],
         )
         count = tf.TensorSpec((), tf.int32)
         update = _trace(self._update, count, batches, jit_compile=self._jit_compile)
+        if self._env is None:
+            return lambda _, updates, batches, state: (update(updates, batches) or (), state)
         time_step = with_outer_shape(spec, [self._env.batch_size])
         policy = self._agent.collect_policy
         act = _trace(lambda *inputs: policy.action(*inputs), time_step, self._policy_state)
@@ -94,6 +122,10 @@ class Loop:
             return (index + 1,)
 
         tf.while_loop(lambda index: index < count, step, (0,), parallel_iterations=1)
+
+
+def _clamp(length: float) -> int:
+    return max(1, min(int(length), _BLOCK_LENGTH))
 
 
 def _trace(function: Any, *arguments: Any, jit_compile: bool = False) -> Any:

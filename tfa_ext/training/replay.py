@@ -6,6 +6,8 @@ import numpy as np
 import tensorflow as tf
 from tf_agents.trajectories.time_step import StepType, TimeStep
 
+from tfa_ext.agents.n_step import fold
+
 
 class Batch(NamedTuple):
     """Sampled transitions."""
@@ -73,24 +75,38 @@ class ReplayBuffer:
         slots = self._slots_from(self._written - self._num_envs, length)
         _store(self._actions, slots, actions)
         self._append(next_time_steps)
+        return self._admit(slots)
+
+    def add_episodes(self, time_steps: TimeStep, actions: Any) -> int:
+        """Stores `[time]` steps of one environment, ending with a LAST one, and their actions."""
+        slots = self._slots_from(self._written, len(time_steps.step_type))
+        self._append(time_steps)
+        _store(self._actions, slots, actions)
+        return self._admit(slots)
+
+    def sample(self, *shape: int, n_step: int = 1, gamma: float = 1.0) -> Batch:
+        """Transitions drawn uniformly with replacement, with `shape` as the outer dimensions.
+
+        Each spans `n_step` steps, or as many as its episode has, as in `to_n_step_transition`.
+        """
+        if not self._size and np.prod(shape):
+            raise ValueError("cannot sample from an empty replay buffer")
+        picks = self._rng.integers(self._oldest, self._oldest + self._size, shape)
+        now, steps = self._starts.take(picks, mode="wrap"), self._time_steps
+        later = np.add.outer(self._num_envs * np.arange(1, n_step + 1), now)
+        rewards, discounts = _take((steps.reward, steps.discount), later)
+        goes_on = _take(self._is_start, later[:-1])
+        reward, discount, length = fold(rewards, discounts, goes_on, gamma, np.where)
+        observation, action = _take((steps.observation, self._actions), now)
+        next_observation = _take(steps.observation, now + length * self._num_envs)
+        return Batch(observation, action, reward, discount, next_observation)
+
+    def _admit(self, slots: np.ndarray) -> int:
         starts = slots[self._time_steps.step_type[slots] != StepType.LAST]
         self._is_start[starts] = True
         self._starts.put(self._oldest + self._size + np.arange(len(starts)), starts, mode="wrap")
         self._size += len(starts)
         return len(starts)
-
-    def sample(self, *shape: int) -> Batch:
-        """Transitions drawn uniformly with replacement, with `shape` as the outer dimensions."""
-        if not self._size and np.prod(shape):
-            raise ValueError("cannot sample from an empty replay buffer")
-        picks = self._rng.integers(self._oldest, self._oldest + self._size, shape)
-        now = self._starts.take(picks, mode="wrap")
-        then = now + self._num_envs
-        steps = self._time_steps
-        return Batch(
-            *_take((steps.observation, self._actions), now),
-            *_take((steps.reward, steps.discount, steps.observation), then),
-        )
 
     def _append(self, time_steps: TimeStep) -> None:
         slots = self._slots_from(self._written, len(time_steps.step_type))

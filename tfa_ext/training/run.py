@@ -19,7 +19,7 @@ from tfa_ext.training.hparams import write_hparams
 from tfa_ext.training.monitor import HEADLINE_TAGS
 from tfa_ext.training.run_folder import RunFolder
 from tfa_ext.training.settings import TrainSettings
-from tfa_ext.training.trainer import Trainer, check_environment
+from tfa_ext.training.trainer import OfflineTrainer, Trainer, check_environment
 from tfa_ext.utils import spec_to_json
 
 
@@ -45,19 +45,21 @@ class Interrupted(KeyboardInterrupt):
 
 def train(
     agent: Any,
-    env: Any,
+    env: Any = None,
     *,
+    dataset: Any = None,
     eval_env: Any = None,
     logdir: str | os.PathLike[str] | None = None,
     progress: bool = False,
     notes: Mapping[str, Any] | None = None,
     **settings: Any,
 ) -> TrainResult:
-    """Trains `agent` on `env`, and returns how it went.
+    """Trains `agent` on `env` or on `dataset`, and returns how it went.
 
     Args:
         agent: An initialised off-policy agent.
         env: Any `TFEnvironment` with the agent's specs.
+        dataset: In place of `env`, recorded steps to learn from. `steps` then counts updates.
         eval_env: A separate environment for greedy evaluation.
         logdir: An unused folder for the settings, the TensorBoard events and the final weights.
         progress: Shows a progress bar on standard error.
@@ -68,6 +70,8 @@ def train(
         Interrupted: On Ctrl-C, after saving.
     """
     config = TrainSettings(**settings)
+    if (env is None) == (dataset is None):
+        raise ValueError("expected either an env or a dataset to train on")
     evaluator = None
     if eval_env is not None:
         if eval_env is env:
@@ -75,9 +79,8 @@ def train(
         check_environment("eval_env", eval_env, agent)
         evaluator = Evaluator(greedy_policy.GreedyPolicy(agent.policy), eval_env)
     stored = {"train": dataclasses.asdict(config), **(notes or {})}
-    return run_to_end(
-        Trainer(agent, env, config), agent, evaluator, config, stored, logdir, progress
-    )
+    trainer = OfflineTrainer(agent, dataset, config) if env is None else Trainer(agent, env, config)
+    return run_to_end(trainer, agent, evaluator, config, stored, logdir, progress)
 
 
 def run_to_end(

@@ -23,12 +23,27 @@ def train_sac(
     learning_rate: float = 1e-3,
     gamma: float = 0.99,
     precision: str = "float32",
+    n_step: int = 1,
+    target_entropy: float | None = None,
+    dataset: str | os.PathLike[str] | None = None,
+    agent: str | None = None,
+    cql_alpha: float | None = None,
     progress: bool = False,
     **settings: Any,
 ) -> TrainResult:
-    """What `tfa-ext train` does. `settings` are the fields of `TrainSettings`."""
+    """What `tfa-ext train` does. `settings` are the fields of `TrainSettings`.
+
+    With a `dataset`, `env` is used only to evaluate, and `agent` is `"cql"` unless it is `"sac"`.
+    """
     TrainSettings(seed=seed, **settings)
     check_count("num_envs", num_envs, most=MAX_ROWS)
+    agent = agent or ("sac" if dataset is None else "cql")
+    if agent not in ("sac", "cql"):
+        raise ValueError(f"agent: expected sac or cql, got {agent!r}")
+    if agent == "cql" and dataset is None:
+        raise ValueError("cql learns from a dataset, and none was given")
+    if agent == "sac" and cql_alpha is not None:
+        raise ValueError("cql_alpha: applies only to cql, which learns from a dataset")
     RunFolder(logdir).check_unused()
     train_seed, eval_seed = derive_seeds(seed, 2)
     agent_settings: dict[str, Any] = {
@@ -37,21 +52,28 @@ def train_sac(
         "learning_rate": learning_rate,
         "gamma": gamma,
         "precision": precision,
+        "n_step_update": n_step,
+        "target_entropy": target_entropy,
+        "conservative": agent == "cql",
+        "cql_alpha": cql_alpha,
     }
+    source = {"num_envs": num_envs} if dataset is None else {"dataset": os.path.abspath(dataset)}
     with contextlib.ExitStack() as stack:
-        train_env, eval_env = (
-            stack.enter_context(contextlib.closing(environments.load(env, batch_size=rows, seed=s)))
-            for rows, s in ((num_envs, train_seed), (_EVAL_ENVS, eval_seed))
-        )
+
+        def load(rows: int, seed: int) -> Any:
+            loaded = environments.load(env, batch_size=rows, seed=seed)
+            return stack.enter_context(contextlib.closing(loaded))
+
+        eval_env = load(_EVAL_ENVS, eval_seed)
+        specs = eval_env.time_step_spec(), eval_env.action_spec()
         return train(
-            agents.make_sac_agent(
-                train_env.time_step_spec(), train_env.action_spec(), **agent_settings
-            ),
-            train_env,
+            agents.make_sac_agent(*specs, **agent_settings),
+            load(num_envs, train_seed) if dataset is None else None,
+            dataset=dataset,
             eval_env=eval_env,
             logdir=logdir,
             progress=progress,
-            notes={"env": {"name": env, "num_envs": num_envs}, "agent": agent_settings},
+            notes={"env": {"name": env, **source}, "agent": agent_settings},
             seed=seed,
             **settings,
         )

@@ -8,6 +8,7 @@ from tfa_ext.training.run_folder import RunFolder
 from tfa_ext.utils import spec_from_json
 
 _SAC_SETTINGS = ("hidden", "seed", "learning_rate", "gamma", "precision")
+_SAC_VARIANTS = ("n_step_update", "target_entropy", "conservative", "cql_alpha")
 _BANDIT_SETTINGS = ("name", "hidden", "learning_rate")
 
 
@@ -31,6 +32,7 @@ def load_agent(logdir: str | os.PathLike[str], agent: Any = None) -> Any:
                 f"{run.path} does not describe its agent (no {error} in the settings); "
                 "build the agent and call load_agent(logdir, agent)"
             ) from error
+        options |= {key: described[key] for key in _SAC_VARIANTS if key in described}
         make: Any = agents.make_bandit_agent if is_bandit else agents.make_sac_agent
         agent = make(specs["time_step"], specs["action"], **options)
     run.restore(agent)

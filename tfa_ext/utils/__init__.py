@@ -18,6 +18,7 @@ from tfa_ext.utils.records.files import DamagedDataError
 from tfa_ext.utils.records.salvaging import salvage
 from tfa_ext.utils.records.splits import k_folds, train_test_split
 from tfa_ext.utils.records.writer import RecordWriter
+from tfa_ext.utils.simplex import simplex_spec
 from tfa_ext.utils.spec_json import spec_from_json, spec_to_json
 
 __all__ = [
@@ -36,6 +37,7 @@ __all__ = [
     "parse_encoded_spec_from_file",
     "rename_spec_with_nest_paths",
     "salvage",
+    "simplex_spec",
     "spec_from_json",
     "spec_to_json",
     "train_test_split",

@@ -9,6 +9,8 @@ import tensorflow as tf
 from tf_agents.specs import array_spec
 from tf_agents.utils import nest_utils
 
+from tfa_ext.utils import simplex
+
 MAX_DEPTH = 64
 
 _Walker = Callable[[Any, list[Any]], None]
@@ -32,11 +34,12 @@ def leaves_by_path(spec: Any) -> dict[str, Any]:
 
 
 def rename_spec_with_nest_paths(spec: Any) -> Any:
-    """The same specs, bounds included, each named by its path."""
+    """The same specs, bounds included, each named by its path. A simplex keeps its mark."""
     renamed = []
     for path, leaf in leaves_by_path(spec).items():
         bounds = (leaf.minimum, leaf.maximum) if hasattr(leaf, "minimum") else ()
-        renamed.append(type(leaf)(leaf.shape, leaf.dtype, *bounds, name=path))
+        name = f"{path}.{simplex.NAME}" if simplex.is_simplex(leaf) else path
+        renamed.append(type(leaf)(leaf.shape, leaf.dtype, *bounds, name=name))
     return tf.nest.pack_sequence_as(spec, renamed)
 
 
@@ -45,6 +48,12 @@ def with_outer_shape(spec: Any, outer: list[int]) -> Any:
     return tf.nest.map_structure(
         lambda leaf: tf.TensorSpec([*outer, *leaf.shape], leaf.dtype), spec
     )
+
+
+def leading_shape(values: Any, rank: int | None = None) -> list[Any]:
+    """The first `rank` dimensions, or all: numbers where they are known, and else tensors."""
+    sizes = enumerate(values.shape[:rank])
+    return [tf.shape(values)[axis] if size is None else size for axis, size in sizes]
 
 
 def describe(leaf: Any) -> str:

@@ -46,6 +46,10 @@ class Seed(NamedTuple):
         pairs = tf.concat([radius * tf.cos(angle), radius * tf.sin(angle)], 0)
         return tf.reshape(pairs[:count], shape)
 
+    def gumbel(self, shape: Any) -> tf.Tensor:
+        """Noise which, added to logits, makes their argmax a sample."""
+        return -tf.math.log(-tf.math.log(self.uniform(shape)))
+
     def integers(self, shape: Any, count: Any) -> tf.Tensor:
         """int64, from 0 up to `count`, which may differ by element."""
         return self._bits(shape, tf.int64) % count

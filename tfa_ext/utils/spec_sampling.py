@@ -6,6 +6,7 @@ import numpy as np
 import tensorflow as tf
 
 from tfa_ext.utils.rng import Seed
+from tfa_ext.utils.simplex import is_simplex
 
 _FLOAT_SPAN = 4  # The range of a float that lacks a bound.
 _MODERATE = 100  # The reach of an integer that has no bounds.
@@ -28,6 +29,9 @@ def _leaf(spec: Any, outer_shape: list[Any], seed: Seed) -> tf.Tensor:
     if dtype.is_complex:
         parts = seed.uniform([2, *shape], -1, 1, dtype.real_dtype)
         return tf.complex(parts[0], parts[1])
+    if is_simplex(spec):
+        gaps = -tf.math.log(seed.uniform(shape))
+        return tf.cast(gaps / tf.reduce_sum(gaps, -1, keepdims=True), dtype)
     if dtype.is_floating:
         return _floats(spec, shape, seed)
     if dtype.is_bool:
