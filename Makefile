@@ -19,6 +19,7 @@ lint: $(VENV)/.installed-test
 
 bench: $(VENV)/.installed-mujoco peers
 	$(VENV)/bin/python benchmarks/sac_speed.py
+	$(VENV)/bin/python benchmarks/variant_speed.py
 	$(VENV)/bin/python benchmarks/environment_speed.py
 
 # Stock cannot write records on NumPy 2.

@@ -92,34 +92,44 @@ def peer(env_name: str, width: int, library: str, block: int = 1) -> Job:
     return job
 
 
-def _stock_parts(env_name: str, width: int, use_ours: bool) -> tuple[Any, Any, Any]:
-    from tfa_ext import agents, environments  # isort: skip
-
+def on_stock_networks(cls: Any, env: Any, width: int, **options: Any) -> Any:
+    """An initialised agent of stock's class or ours, as a TF-Agents script builds it."""
     import tensorflow as tf
     from tf_agents.agents.ddpg.critic_network import CriticNetwork
-    from tf_agents.agents.sac import sac_agent, tanh_normal_projection_network
-    from tf_agents.drivers.dynamic_step_driver import DynamicStepDriver
+    from tf_agents.agents.sac.tanh_normal_projection_network import TanhNormalProjectionNetwork
     from tf_agents.networks.actor_distribution_network import ActorDistributionNetwork
-    from tf_agents.replay_buffers.tf_uniform_replay_buffer import TFUniformReplayBuffer
 
-    env = environments.load(env_name, seed=0)  # Stock has no Gymnasium adapter.
     specs = env.observation_spec(), env.action_spec()
-    agent = (agents.SacAgent if use_ours else sac_agent.SacAgent)(
+    agent = cls(
         env.time_step_spec(),
         env.action_spec(),
         critic_network=CriticNetwork(specs, joint_fc_layer_params=(width, width)),
         actor_network=ActorDistributionNetwork(
             *specs,
             fc_layer_params=(width, width),
-            continuous_projection_net=tanh_normal_projection_network.TanhNormalProjectionNetwork,
+            continuous_projection_net=TanhNormalProjectionNetwork,
         ),
         actor_optimizer=tf.keras.optimizers.Adam(3e-4),
         critic_optimizer=tf.keras.optimizers.Adam(3e-4),
         alpha_optimizer=tf.keras.optimizers.Adam(3e-4),
         target_update_tau=0.005,
         gamma=0.99,
+        **options,
     )
     agent.initialize()
+    return agent
+
+
+def _stock_parts(env_name: str, width: int, use_ours: bool) -> tuple[Any, Any, Any]:
+    from tfa_ext import agents, environments  # isort: skip
+
+    import tensorflow as tf
+    from tf_agents.agents.sac import sac_agent
+    from tf_agents.drivers.dynamic_step_driver import DynamicStepDriver
+    from tf_agents.replay_buffers.tf_uniform_replay_buffer import TFUniformReplayBuffer
+
+    env = environments.load(env_name, seed=0)  # Stock has no Gymnasium adapter.
+    agent = on_stock_networks(agents.SacAgent if use_ours else sac_agent.SacAgent, env, width)
     replay = TFUniformReplayBuffer(agent.collect_data_spec, batch_size=1, max_length=100_000)
     driver = DynamicStepDriver(env, agent.collect_policy, [replay.add_batch])
     _repeat(tf.function(driver.run), WARMUP)

@@ -31,15 +31,22 @@ class Mlp(tf.keras.layers.Layer):
 
     `precision` applies to the products between hidden layers, where the work is. The first and
     last layers stay float32: bfloat16 has too few digits for an observation or a Q value.
+    `normalize` scales each row of the first hidden layer to a root mean square of 1.
     """
 
     def __init__(
-        self, sizes: Sequence[int], precision: str, seed: int, name: str, output_scale: float = 1.0
+        self,
+        sizes: Sequence[int],
+        precision: str,
+        seed: int,
+        name: str,
+        output_scale: float = 1.0,
+        normalize: bool = False,
     ) -> None:
         super().__init__(name=name, dtype="float32", autocast=False)
         # The name is mixed in so that `Network.copy(name=...)` starts from other weights.
         rng = np.random.default_rng([seed, zlib.crc32(name.encode())])
-        self._precision = precision
+        self._precision, self._normalize = precision, normalize
         self.kernels: list[tf.Variable] = []
         self.biases: list[tf.Variable] = []
         last = len(sizes) - 2
@@ -60,6 +67,8 @@ class Mlp(tf.keras.layers.Layer):
             product = tf.matmul(tf.cast(rows, dtype), tf.cast(kernel, dtype))
             rows = tf.nn.bias_add(tf.cast(product, tf.float32), bias)
             if index < last:
+                if self._normalize and index == 0:
+                    rows *= tf.math.rsqrt(tf.reduce_mean(tf.square(rows), 1, keepdims=True) + 1e-6)
                 rows = tf.nn.relu(rows)
         return rows
 
@@ -131,7 +140,9 @@ class CriticNetwork(_BuiltNetwork):
         floats = continuous_part(action_spec, action_spec)
         self._action_size = sum(spec.shape.num_elements() for spec in floats)
         sizes = [encoder.size + self._action_size, *hidden, math.prod(shape)]
-        self.mlp = Mlp(sizes, precision, seed, name)
+        # Where rewards are negative, a plain ReLU network values a new state the lower the further
+        # out it lies, and a categorical policy then never goes there.
+        self.mlp = Mlp(sizes, precision, seed, name, normalize=bool(discrete))
         self.suits_xla = True
 
     @autograph.as_is

@@ -29,7 +29,10 @@ _OPTIONS: flags.Options = {
     "batch_size": (int, "transitions per update (256)"),
     "learning_rate": (float, "Adam's learning rate (0.001)"),
     "gamma": (float, "discount per step (0.99)"),
-    "n_step": (int, "rewards summed in each TD target (1)"),
+    "n_step": (
+        int,
+        "rewards summed in each TD target (1; 3 for discrete actions without a dataset)",
+    ),
     "target_entropy": (float, "the entropy that alpha steers the policy to (from the action spec)"),
     "dataset": (str, "learn from these records alone; ENV only evaluates, and steps are updates"),
     "cql_alpha": (float, "the weight of CQL's penalty (1)"),

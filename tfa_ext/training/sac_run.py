@@ -5,12 +5,16 @@ import os
 from collections.abc import Sequence
 from typing import Any
 
+import tensorflow as tf
+
 from tfa_ext import agents, environments
 from tfa_ext.training.run import TrainResult, train
 from tfa_ext.training.run_folder import RunFolder
 from tfa_ext.training.settings import MAX_ROWS, TrainSettings, check_count, derive_seeds
 
 _EVAL_ENVS = 5
+# One discrete choice moves Q so little that a one-step target leaves the best one unclear.
+_DISCRETE_STEPS = 3
 
 
 def train_sac(
@@ -23,7 +27,7 @@ def train_sac(
     learning_rate: float = 1e-3,
     gamma: float = 0.99,
     precision: str = "float32",
-    n_step: int = 1,
+    n_step: int | None = None,
     target_entropy: float | None = None,
     dataset: str | os.PathLike[str] | None = None,
     agent: str | None = None,
@@ -66,6 +70,9 @@ def train_sac(
 
         eval_env = load(_EVAL_ENVS, eval_seed)
         specs = eval_env.time_step_spec(), eval_env.action_spec()
+        if n_step is None:
+            discrete = any(spec.dtype.is_integer for spec in tf.nest.flatten(specs[1]))
+            agent_settings["n_step_update"] = _DISCRETE_STEPS if discrete and not dataset else 1
         return train(
             agents.make_sac_agent(*specs, **agent_settings),
             load(num_envs, train_seed) if dataset is None else None,
