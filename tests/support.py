@@ -156,6 +156,12 @@ def compiled(function, mode):
     return tf.function(function, jit_compile=mode == "xla")
 
 
+def flushed(agent, train, experience):
+    """Under XLA the error of an update waits for `flush`."""
+    train(tensors(experience))
+    agent.flush()
+
+
 def read_events(folder):
     """Each tag's (step, value) pairs."""
     series = collections.defaultdict(list)

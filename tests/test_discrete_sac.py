@@ -1,13 +1,24 @@
+import collections
 import itertools
 
 import numpy as np
 import pytest
 import scipy.special
 import tensorflow as tf
-from support import OBSERVATION, batch, compiled, read_events, same, small_agent, state, tensors
+from support import (
+    OBSERVATION,
+    batch,
+    compiled,
+    flushed,
+    read_events,
+    same,
+    small_agent,
+    state,
+    tensors,
+)
 from tf_agents.networks.actor_distribution_network import ActorDistributionNetwork
 from tf_agents.networks.q_network import QNetwork
-from tf_agents.policies import greedy_policy, policy_saver
+from tf_agents.policies import epsilon_greedy_policy, greedy_policy, policy_saver
 from tf_agents.specs import BoundedTensorSpec
 from tf_agents.trajectories import time_step as ts
 from tf_agents.trajectories import trajectory
@@ -84,7 +95,8 @@ def test_a_masked_action_is_never_taken(tmp_path):
     step = first_step(masked_batch(agent))
     policy_saver.PolicySaver(agent.policy).save(str(tmp_path))
     random = agents.RandomPolicy(agent.time_step_spec, CHOICE)
-    for policy in (agent.policy, tf.saved_model.load(str(tmp_path)), random):
+    wrapped = epsilon_greedy_policy.EpsilonGreedyPolicy(agent.policy, 0.9)
+    for policy in (agent.policy, tf.saved_model.load(str(tmp_path)), random, wrapped):
         assert {int(a) for _ in range(10) for a in policy.action(step).action} == {1, 3}
     assert set(greedy_policy.GreedyPolicy(agent.policy).action(step).action.numpy()) <= {1, 3}
 
@@ -98,8 +110,7 @@ def test_a_row_without_a_legal_action_is_an_error_unless_the_episode_has_ended(m
     assert np.isfinite(train(tensors(steps)).loss)
     steps.discount[0, 0], before = 1, state(agent)
     with pytest.raises(tf.errors.InvalidArgumentError, match="at least one legal choice"):
-        train(tensors(steps))
-        agent.flush()
+        flushed(agent, train, steps)
     assert same(before, state(agent))
 
 
@@ -115,10 +126,22 @@ def test_a_policy_refuses_a_row_without_a_legal_action(mode):
         assert set(act(ended).action.numpy()) <= {1, 2, 3, 4}
 
 
+def test_a_nested_mask_goes_by_name():
+    action = collections.namedtuple("Action", "move fire")(
+        CHOICE, BoundedTensorSpec([], tf.int64, 0, 1)
+    )
+    mask = {"move": tf.constant([[1, 0, 0, 0]]), "fire": tf.constant([[0, 1]])}
+    spec = {name: tf.TensorSpec(flags.shape[1:], tf.int32) for name, flags in mask.items()}
+    agent = small_agent({"action_mask": spec}, action)
+    assert agent.policy.action(ts.restart({"action_mask": mask}, 1)).action == (1, 1)
+    with pytest.raises(ValueError, match=r"expected 4 \+ 2 flags.*got 2 \+ 4"):
+        small_agent({"action_mask": {"move": spec["fire"], "fire": spec["move"]}}, action)
+
+
 def test_bad_masks_actions_and_targets_are_refused():
     with pytest.raises(ValueError, match=r"expected 4 flags.*got 3"):
         small_agent({"action_mask": tf.TensorSpec([3], tf.bool)}, CHOICE)
-    with pytest.raises(ValueError, match="target_entropy: expected at most 1.386"):
+    with pytest.raises(ValueError, match=r"target_entropy: expected at most 1\.386"):
         small_agent(action=CHOICE, target_entropy=2.0)
     agent = small_agent(action=CHOICE)
     steps = batch(agent)

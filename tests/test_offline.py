@@ -7,6 +7,7 @@ from support import (
     batch,
     compiled,
     copy_weights,
+    flushed,
     read_events,
     same,
     small_agent,
@@ -106,8 +107,7 @@ def test_stocks_options_train_and_a_bad_batch_changes_nothing(mode, tmp_path):
         assert second.extra.cql_alpha < extra.cql_alpha  # The penalty is within its budget.
         steps.reward[0], before = np.nan, [*state(agent), agent._log_cql_alpha.numpy()]
         with pytest.raises(tf.errors.InvalidArgumentError, match="reward"):
-            train(tensors(steps))
-            agent.flush()
+            flushed(agent, train, steps)
     assert same(before, [*state(agent), agent._log_cql_alpha.numpy()])
     assert read_events(tmp_path)["cql_loss/penalty/mean"][0][1] == pytest.approx(extra.cql_loss)
 
@@ -177,6 +177,24 @@ def test_data_that_does_not_fit_is_refused_by_leaf(tmp_path):
     rows.action[0] = 7
     with pytest.raises(ValueError, match="action: expected values from"):
         load_replay(write(tmp_path / "far", agent, rows), agent)
+
+
+def test_a_recorded_action_that_its_mask_forbids_is_refused(tmp_path):
+    spec = {"action_mask": tf.TensorSpec([2], tf.float32)}
+    agent = small_agent(spec, BoundedTensorSpec([], tf.int64, 0, 1), conservative=True)
+    steps = batch(agent)
+    steps.observation["action_mask"][:], steps.action[:] = [0, 1], 0
+    with pytest.raises(tf.errors.InvalidArgumentError, match="got a masked one"):
+        agent.train(tensors(steps))
+    with pytest.raises(ValueError, match="got a masked one"):
+        load_replay(write(tmp_path, agent, tf.nest.map_structure(lambda x: x[:, 0], steps)), agent)
+
+
+def test_a_share_of_zero_can_be_cloned():
+    agent = small_agent(action=utils.simplex_spec(3), conservative=True, num_bc_steps=5)
+    steps = batch(agent)
+    steps.action[:] = 1, 0, 0
+    assert np.isfinite(agent.train(tensors(steps)).loss)
 
 
 def test_a_run_from_a_collected_dataset_loads_again(tmp_path):

@@ -10,13 +10,25 @@ from tf_agents.agents.tf_agent import LossInfo
 from tf_agents.trajectories.time_step import TimeStep
 from tf_agents.utils import common
 
-from tfa_ext.agents import boundaries, categorical, diagnostics, losses, sampling, update_scope
+from tfa_ext.agents import (
+    boundaries,
+    categorical,
+    diagnostics,
+    guard,
+    losses,
+    masks,
+    sampling,
+    update_scope,
+)
 from tfa_ext.agents.action_distributions import uniform_entropy
 from tfa_ext.agents.discrete_networks import continuous_part
 from tfa_ext.agents.discrete_sac_agent import DiscreteSacAgent
 from tfa_ext.agents.objectives import Objective, replica_share, show_stock_arguments
 from tfa_ext.agents.sac_agent import SacAgent
 from tfa_ext.utils import autograph, nests, rng
+from tfa_ext.utils.simplex import is_simplex
+
+_TINY = 1e-6
 
 
 class CqlSacAgent(SacAgent, cql_sac_agent.CqlSacAgent):
@@ -56,8 +68,13 @@ class CqlSacAgent(SacAgent, cql_sac_agent.CqlSacAgent):
             if not self._num_bc_steps:
                 return q
             distributions = [leaf.distribution for leaf in draw.leaves]
-            flat = tf.nest.flatten(actions), tf.nest.flatten(self.action_spec)
-            cloned = tf.cast(common.log_probability(distributions, *flat), tf.float32)
+            specs = tf.nest.flatten(self.action_spec)
+            # A share of exactly 0 has no density.
+            leaves = [
+                (leaf + _TINY) / (1 + _TINY * spec.shape[-1]) if is_simplex(spec) else leaf
+                for leaf, spec in zip(tf.nest.flatten(actions), specs, strict=True)
+            ]
+            cloned = tf.cast(common.log_probability(distributions, leaves, specs), tf.float32)
             return tf.where(self.train_step_counter < self._num_bc_steps, cloned, q)
 
         return self._soft_value_loss(time_steps, weights, training, value)
@@ -153,19 +170,27 @@ class DiscreteCqlSacAgent(DiscreteSacAgent, CqlSacAgent):
 
     def _soft_maxima(self, time_steps: TimeStep, actions: Any) -> list[tf.Tensor]:
         """Exact for a single discrete element."""
-        if len(self._mask.sizes) > 1 or continuous_part(actions, self.action_spec):
+        if len(self.mask.sizes) > 1 or continuous_part(actions, self.action_spec):
             return super()._soft_maxima(time_steps, actions)
-        legal = self._mask.legal(time_steps.observation) if self._mask.given else True
+        legal = self.mask.legal(time_steps.observation) if self.mask.given else True
         excluded = tf.where(legal, 0.0, -categorical.IMPOSSIBLE)
         return [
             losses.soft_maximum(table, excluded, self._softmax_temperature, axis=-1)[0]
             for table in self._tables(self._critics, time_steps, actions)
         ]
 
+    def _batch_checks(self, transition: Any, weights: Any) -> list[guard.Check]:
+        """The penalty would raise the Q value of a masked action without end."""
+        checks, (now, acted, _) = super()._batch_checks(transition, weights), transition
+        if self.mask.given:
+            legal = self.mask.allows(now.observation, acted.action, now.is_last())
+            checks.append(guard.holds(legal, masks.FORBIDDEN))
+        return checks
+
     def _action_set(self, time_steps: TimeStep) -> tuple[Any, Any]:
         _, log_volume = super()._action_set(time_steps)
         observation = time_steps.observation
-        return self._mask.by_leaf(observation), log_volume - self._mask.lost_entropy(observation)
+        return self.mask.by_leaf(observation), log_volume - self.mask.lost_entropy(observation)
 
 
 show_stock_arguments(CqlSacAgent, cql_sac_agent.CqlSacAgent, SacAgent)

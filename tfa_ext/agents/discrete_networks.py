@@ -41,8 +41,14 @@ class MaskedActor(_Adapter):
 
     @autograph.as_is
     def call(
-        self, observation: Any, step_type: Any = (), network_state: Any = (), training: bool = False
+        self,
+        observation: Any,
+        step_type: Any = (),
+        network_state: Any = (),
+        training: bool = False,
+        mask: Any = None,
     ) -> Any:
+        del mask  # Stock's policy passes it; the observation has it too.
         distributions, network_state = self.inner(
             self._mask.for_network(observation),
             step_type=step_type,

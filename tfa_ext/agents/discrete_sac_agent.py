@@ -10,7 +10,6 @@ from tf_agents.trajectories.time_step import TimeStep
 
 from tfa_ext.agents import (
     action_distributions,
-    categorical,
     guard,
     losses,
     masks,
@@ -67,7 +66,13 @@ class DiscreteSacAgent(SacAgent):
             alpha_optimizer,
             **options,
         )
-        self._mask = mask
+        self.mask = mask
+        if (split := observation_and_action_constraint_splitter) is not None:
+            # For wrappers such as `EpsilonGreedyPolicy`. The actor does its own splitting.
+            self.policy._observation_and_action_constraint_splitter = lambda observation: (
+                observation,
+                split(observation)[1],
+            )
         most = sum(map(action_distributions.uniform_entropy, tf.nest.flatten(action_spec)))
         if isinstance(self._target_entropy, (int, float)) and self._target_entropy > most:
             raise ValueError(
@@ -83,27 +88,27 @@ class DiscreteSacAgent(SacAgent):
         self, critics: Sequence[Any], time_steps: TimeStep, actions: Any, training: bool = False
     ) -> list[tf.Tensor]:
         tables = self._tables(critics, time_steps, actions, training)
-        choices = self._choices(actions)
-        return [losses.table_q(table, choices, self._mask.sizes) for table in tables]
+        choices = self.mask.choices(actions)
+        return [losses.table_q(table, choices, self.mask.sizes) for table in tables]
 
     def _policy_value(
         self, critics: Sequence[Any], time_steps: TimeStep, actions: Any
     ) -> tf.Tensor:
         """With one discrete element the smaller critic is taken per choice, as in the paper."""
-        if len(self._mask.sizes) > 1:
+        if len(self.mask.sizes) > 1:
             return super()._policy_value(critics, time_steps, actions)
         smaller = tf.minimum(*self._tables(critics, time_steps, actions))
-        return losses.table_q(smaller, self._choices(actions), self._mask.sizes)
+        return losses.table_q(smaller, self.mask.choices(actions), self.mask.sizes)
 
     def _entropy_target(self, time_steps: TimeStep) -> Any:
         """Asks each row for the same share of the entropy that its legal choices allow."""
-        most = float(np.log(self._mask.sizes).sum())
-        if not self._mask.given or not most:
+        most = float(np.log(self.mask.sizes).sum())
+        if not self.mask.given or not most:
             return self._target_entropy
         floats = continuous_part(self.action_spec, self.action_spec)
         discrete = self._target_entropy - action_distributions.target_entropy(floats)
         share = tf.clip_by_value(tf.cast(discrete, tf.float32) / most, 0.0, 1.0)
-        return self._target_entropy - share * self._mask.lost_entropy(time_steps.observation)
+        return self._target_entropy - share * self.mask.lost_entropy(time_steps.observation)
 
     def _batch_checks(self, transition: Any, weights: Any) -> list[guard.Check]:
         checks = super()._batch_checks(transition, weights)
@@ -113,10 +118,10 @@ class DiscreteSacAgent(SacAgent):
             if spec.dtype.is_integer:
                 within = tf.reduce_all((leaf >= spec.minimum) & (leaf <= spec.maximum))
                 checks.append(guard.holds(within, f"the {path} of the batch is out of bounds"))
-        if self._mask.given:
+        if self.mask.given:
             unused = now.is_last() | tf.equal(then.discount, 0)
-            fine = self._mask.allows_a_choice(now.observation, now.is_last())
-            fine &= self._mask.allows_a_choice(then.observation, unused)
+            fine = self.mask.allows_a_choice(now.observation, now.is_last())
+            fine &= self.mask.allows_a_choice(then.observation, unused)
             checks.append(guard.holds(fine, masks.EMPTY))
         return checks
 
@@ -130,18 +135,6 @@ class DiscreteSacAgent(SacAgent):
             update_scope.once((c, key), lambda c=c: run([c], time_steps, actions, training)[0])  # type: ignore[misc]
             for c in critics
         ]
-
-    def _choices(self, actions: Any) -> tf.Tensor:
-        """The weight of every choice: one-hot for integers, or else the probabilities given."""
-        pairs = zip(tf.nest.flatten(actions), tf.nest.flatten(self.action_spec), strict=True)
-        weights = [
-            leaf
-            if tf.as_dtype(leaf.dtype).is_floating
-            else categorical.one_hot(leaf, spec.minimum, categorical.choice_counts(spec))
-            for leaf, spec in pairs
-            if spec.dtype.is_integer
-        ]
-        return tf.concat(weights, -1)
 
     def _check_action_spec(self, action_spec: Any) -> None:
         action_distributions.action_distribution(action_spec)

@@ -59,6 +59,10 @@ def make_sac_agent(
     weights_seed = rng.resolve(seed)
     if any(isinstance(kind, str) for kind in tf.nest.flatten(distribution)):
         raise ValueError(f"distribution: SAC needs a class that samples, got {distribution!r}")
+    if not conservative and (
+        stray := [k for k in _CQL_DEFAULTS if agent_options.get(k) is not None]
+    ):
+        raise ValueError(f"{stray[0]}: applies only to CQL, a conservative agent")
     observation, cls = time_step_spec.observation, CqlSacAgent if conservative else SacAgent
     splitter = agent_options.get(_SPLITTER) or masks.default_splitter(observation, action_spec)
     if any(spec.dtype.is_integer for spec in tf.nest.flatten(action_spec)):

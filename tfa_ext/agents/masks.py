@@ -7,11 +7,12 @@ import numpy as np
 import tensorflow as tf
 
 from tfa_ext.agents import update_scope
-from tfa_ext.agents.categorical import choice_counts, sum_by_element
+from tfa_ext.agents.categorical import choice_counts, one_hot, sum_by_element
 from tfa_ext.utils import nests
 
 KEY = "action_mask"
 EMPTY = "action mask: expected at least one legal choice for each discrete action, got none"
+FORBIDDEN = "action: expected a choice that the action mask allows, got a masked one"
 
 Splitter = Callable[[Any], tuple[Any, Any]]
 
@@ -36,13 +37,17 @@ class ActionMask:
         self.sizes = np.concatenate(counts)
         self._widths = tuple(int(leaf.sum()) for leaf in counts)
         self.network_spec = self.for_network(observation_spec)
+        self._action_specs = tuple(tf.nest.flatten(action_spec))
         if splitter is not None:
-            self._shapes = tuple(s.shape for s in tf.nest.flatten(splitter(observation_spec)[1]))
-            flags = sum(shape.num_elements() for shape in self._shapes)
-            if flags != self.sizes.sum():
+            flags = nests.leaves_by_path(splitter(observation_spec)[1])
+            self._order = _order(list(flags), list(nests.leaves_by_path(action_spec)))
+            self._shapes = tuple(list(flags.values())[index].shape for index in self._order)
+            widths = [shape.num_elements() for shape in self._shapes]
+            ends, element_ends = np.cumsum(widths), np.cumsum(self.sizes)
+            if ends[-1] != element_ends[-1] or not np.isin(ends, element_ends).all():
                 raise ValueError(
-                    f"action mask: expected {self.sizes.sum()} flags, one for each choice of "
-                    f"each discrete action, got {flags}"
+                    f"action mask: expected {' + '.join(map(str, self.sizes))} flags, one for "
+                    f"each choice of each discrete action, got {' + '.join(map(str, widths))}"
                 )
 
     def for_network(self, observation: Any) -> Any:
@@ -53,7 +58,8 @@ class ActionMask:
         """`[..., choices]`, as bool."""
         flags = []
         leaves = tf.nest.flatten(self._split(observation)[1])
-        for leaf, shape in zip(map(tf.convert_to_tensor, leaves), self._shapes, strict=True):
+        for index, shape in zip(self._order, self._shapes, strict=True):
+            leaf = tf.convert_to_tensor(leaves[index])
             outer = nests.leading_shape(leaf, leaf.shape.rank - shape.rank)
             flags.append(tf.reshape(tf.cast(leaf, tf.bool), [*outer, shape.num_elements()]))
         return tf.concat(flags, -1)
@@ -72,6 +78,22 @@ class ActionMask:
         shares = tf.maximum(self._counts(observation), 1.0) / self.sizes.astype(np.float32)
         return -tf.reduce_sum(tf.math.log(shares), -1)
 
+    def choices(self, actions: Any) -> tf.Tensor:
+        """The weight of every choice: one-hot for integers, or else the probabilities given."""
+        weights = [
+            leaf
+            if tf.as_dtype(leaf.dtype).is_floating
+            else one_hot(leaf, spec.minimum, choice_counts(spec))
+            for leaf, spec in zip(tf.nest.flatten(actions), self._action_specs, strict=True)
+            if spec.dtype.is_integer
+        ]
+        return tf.concat(weights, -1)
+
+    def allows(self, observation: Any, actions: Any, exempt: Any) -> tf.Tensor:
+        """Whether the action of every row that is not exempt is legal."""
+        legal = self.legal(observation) | tf.equal(self.choices(actions), 0)
+        return tf.reduce_all(tf.reduce_all(legal, -1) | exempt)
+
     def allows_a_choice(self, observation: Any, exempt: tf.Tensor) -> tf.Tensor:
         """Whether every row that is not exempt has a legal choice for every element."""
         return tf.reduce_all(tf.reduce_all(self._counts(observation) > 0, -1) | exempt)
@@ -86,3 +108,12 @@ class ActionMask:
     def _split(self, observation: Any) -> Any:
         splitter: Any = self._splitter
         return update_scope.once((self, observation), lambda: splitter(observation))
+
+
+def _order(mask_paths: list[str], action_paths: list[str]) -> tuple[int, ...]:
+    """The mask's leaves in the order of the actions that they are named after, if they all are."""
+    owners = [
+        [index for index, action in enumerate(action_paths) if f"{path}/".startswith(f"{action}/")]
+        for path in mask_paths
+    ]
+    return tuple(sorted(range(len(owners)), key=owners.__getitem__ if all(owners) else None))

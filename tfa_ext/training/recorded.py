@@ -8,9 +8,11 @@ from tf_agents.trajectories.time_step import StepType, TimeStep
 from tf_agents.trajectories.trajectory import Trajectory, Transition
 from tf_agents.utils import nest_utils
 
+from tfa_ext.agents import masks
 from tfa_ext.training.replay import ReplayBuffer
 from tfa_ext.utils import get_example_decoder, nests
 from tfa_ext.utils.records import breaks, grouping, streams
+from tfa_ext.utils.simplex import is_simplex
 
 
 def load_replay(dataset: Any, agent: Any, seed: int | None = None) -> ReplayBuffer:
@@ -36,7 +38,7 @@ def load_replay(dataset: Any, agent: Any, seed: int | None = None) -> ReplayBuff
         for block in blocks:
             rows = tf.nest.map_structure(np.asarray, decode(block))
             part = _from_pairs(rows) if is_pairs else _from_episodes(rows, breaks.find(block))
-            _check_values(*part, agent.action_spec, place)
+            _check_values(*part, agent, place)
             parts.append(part)
     capacity = sum(len(steps.step_type) for steps, _ in parts)
     if not any(np.any(steps.step_type != StepType.LAST) for steps, _ in parts):
@@ -113,13 +115,18 @@ def _from_pairs(rows: Transition) -> tuple[TimeStep, Any]:
     return steps._replace(step_type=np.where(last, StepType.LAST, StepType.MID)), action
 
 
-def _check_values(steps: TimeStep, actions: Any, action_spec: Any, place: str) -> None:
+def _check_values(steps: TimeStep, actions: Any, agent: Any, place: str) -> None:
     acted = steps.step_type != StepType.LAST
-    specs = nests.leaves_by_path({"action": action_spec})
+    specs = nests.leaves_by_path({"action": agent.action_spec})
     for (path, spec), values in zip(specs.items(), tf.nest.flatten(actions), strict=True):
         low, high = getattr(spec, "minimum", -np.inf), getattr(spec, "maximum", np.inf)
         if not np.all((values[acted] >= low) & (values[acted] <= high)):
             raise ValueError(f"{place}: {path}: expected values from {low} to {high}, got others")
+        if is_simplex(spec) and not np.allclose(values[acted].sum(-1), 1, atol=1e-3):
+            raise ValueError(f"{place}: {path}: expected shares that sum to 1, got others")
+    mask = getattr(agent, "mask", None)
+    if mask and mask.given and not mask.allows(steps.observation, actions, ~acted):
+        raise ValueError(f"{place}: {masks.FORBIDDEN}")
     for path, values in nest_utils.flatten_with_joined_paths(steps):
         if values.dtype.kind == "f" and not np.isfinite(values).all():
             raise ValueError(f"{place}: {path}: expected finite values, got NaN or infinity")

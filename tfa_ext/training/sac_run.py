@@ -46,8 +46,8 @@ def train_sac(
         raise ValueError(f"agent: expected sac or cql, got {agent!r}")
     if agent == "cql" and dataset is None:
         raise ValueError("cql learns from a dataset, and none was given")
-    if agent == "sac" and cql_alpha is not None:
-        raise ValueError("cql_alpha: applies only to cql, which learns from a dataset")
+    if dataset is not None and num_envs != 1:
+        raise ValueError("num_envs: no environment is stepped when learning from a dataset")
     RunFolder(logdir).check_unused()
     train_seed, eval_seed = derive_seeds(seed, 2)
     agent_settings: dict[str, Any] = {
