@@ -17,6 +17,7 @@ setup(
     entry_points={"console_scripts": ["tfa-ext = tfa_ext.cli:main"]},
     install_requires=[
         "absl-py",
+        "filelock",
         "google-crc32c",
         "gymnasium>=1.0",
         "numpy>=1.23,<2.6",  # TensorFlow does not import on 2.6.
@@ -33,9 +34,17 @@ setup(
         "tqdm",
     ],
     extras_require={
-        "analysis": ["scikit-learn"],
+        "analysis": ["matplotlib>=3.7", "scikit-learn"],
         "mujoco": ["gymnasium[mujoco]"],
-        "test": ["hypothesis", "pandas", "pytest", "pytest-xdist", "scikit-learn"],
+        "test": [
+            "ai-edge-litert",
+            "hypothesis",
+            "matplotlib>=3.7",
+            "pandas",
+            "pytest",
+            "pytest-xdist",
+            "scikit-learn",
+        ],
     },
     classifiers=[
         "Programming Language :: Python :: 3",

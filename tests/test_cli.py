@@ -47,6 +47,9 @@ def test_pendulum_is_learned_and_the_result_printed(tmp_path):
     assert f"Return: {result['eval_return']:.5g}" in done.stdout
     assert done.stdout.endswith("tensorboard --logdir 'a b'\n")
     assert "12000/12000" in done.stderr
+    assert python("-m", "tfa_ext", "inspect", tmp_path / "a b").stdout.endswith(
+        "wrong was found.\n"
+    )
     assert {"eval/return", "sac/alpha", "speed/steps_per_second"} <= set(
         read_events(tmp_path / "a b")
     )
@@ -56,7 +59,7 @@ def test_json_is_all_that_reaches_standard_output(tmp_path):
     done = cli("train", "mine:Chatty-v0", "--steps=300", "--num-envs=2", "--json", cwd=tmp_path)
     result = json.loads(done.stdout)
     assert (result["steps"], result["eval_episodes"]) == (300, 20)
-    assert (tmp_path / result["logdir"] / "weights").is_dir()
+    assert (tmp_path / result["logdir"] / "saves").is_dir()
 
 
 @pytest.mark.parametrize(

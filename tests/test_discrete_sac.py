@@ -66,7 +66,7 @@ def test_the_losses_are_the_papers_over_the_legal_actions():
     np.testing.assert_allclose(agent.loss(tensors(steps)).extra, expected, rtol=1e-5)
 
 
-@pytest.mark.parametrize("sizes", [(2, 3, 2), (3, 3)])
+@pytest.mark.parametrize("sizes", [(2, 3, 2), (3, 3), (500, 2)])
 def test_the_mean_over_several_elements_is_exact(sizes):
     rng, sizes = np.random.default_rng(0), np.array(sizes)
     table = tf.constant(rng.normal(size=(1, 3 * sizes.sum())), tf.float32)

@@ -3,6 +3,7 @@ import pytest
 import tensorflow as tf
 from hypothesis import given
 from hypothesis import strategies as st
+from support import same
 from tf_agents.trajectories import time_step as ts
 
 from tfa_ext.training import ReplayBuffer
@@ -87,3 +88,20 @@ def test_episodes_are_found_across_blocks(stream):
     tracker = EpisodeTracker(steps.step_type.shape[1])
     found = np.concatenate([tracker.update(part(steps, slice(a, b))) for a, b in blocks])
     assert sorted(map(tuple, found)) == sorted(expected)
+
+
+@given(streams(), st.integers(1, 40))
+def test_a_buffer_restored_from_its_exports_samples_alike(stream, capacity):
+    steps, blocks = stream
+    layout = ts.time_step_spec(NUMBER), NUMBER, capacity, steps.step_type.shape[1]
+    first, second = (ReplayBuffer(*layout, seed=0) for _ in range(2))
+    first.start(part(steps, 0))
+    exports, saved = [], 0
+    for a, b in blocks:
+        first.add(-steps.observation[a - 1 : b - 1], part(steps, slice(a, b)))
+        exports.append(first.export(saved))
+        saved = exports[-1][0] + len(exports[-1][1][0])
+    second.restore(e for e in exports if e[0] + len(e[1][0]) > first.oldest_slot)
+    assert len(first) == len(second)
+    if len(first):
+        assert same(first.sample(50, n_step=2), second.sample(50, n_step=2))

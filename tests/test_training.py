@@ -5,7 +5,9 @@ import numpy as np
 import pytest
 import tensorflow as tf
 from support import (
+    ACTION,
     ROOT,
+    TIME_STEP,
     Tracking,
     read_events,
     recurrent_networks,
@@ -25,6 +27,7 @@ from tf_agents.specs import BoundedTensorSpec
 from tf_agents.trajectories import time_step as ts
 
 from tfa_ext import environments, training
+from tfa_ext.training.run_folder import RunFolder
 
 SMALL = {"batch_size": 16, "warmup_steps": 50}
 
@@ -143,6 +146,7 @@ def test_evaluation_counts_one_episode_per_row():
 
 def test_refusals_name_the_cause_and_leave_no_folder(tmp_path):
     agent, env = agent_and_env()
+    recurrent = stock_style_agent(**recurrent_networks())
     for arguments, options, message in [
         (
             (small_agent(), env),
@@ -150,7 +154,7 @@ def test_refusals_name_the_cause_and_leave_no_folder(tmp_path):
             r"env does not fit the agent: action: expected float32 \(2,\), got float32 \(1,\)",
         ),
         ((agent, Tracking()), {}, "expected a TFEnvironment"),
-        ((stock_style_agent(**recurrent_networks()), env), {}, "sequences"),
+        ((recurrent, environments.RandomTFEnvironment(TIME_STEP, ACTION)), {}, "sequences"),
         ((agent, env), {"eval_env": env}, "separate"),
         ((agent, env), {"steps": 0}, "steps"),
         ((agent, env), {"updates_per_step": 0}, "updates_per_step"),
@@ -173,15 +177,16 @@ def run(tmp_path_factory):
 def test_a_run_is_never_overwritten(run):
     before = {path: path.read_bytes() for path in run.rglob("*") if path.is_file()}
     with pytest.raises(FileExistsError, match="already holds a run"):
-        training.train_sac("Pendulum-v1", run, steps=10)
+        training.train(*agent_and_env(), logdir=run, steps=10)
     assert before == {path: path.read_bytes() for path in run.rglob("*") if path.is_file()}
 
 
 def test_a_loaded_agent_earns_the_stored_return(run):
     eval_seed = int(np.random.SeedSequence(0).generate_state(2)[1] >> 1)
     env = environments.load("Pendulum-v1", batch_size=5, seed=eval_seed)
-    returns = training.Evaluator(GreedyPolicy(training.load_agent(run).policy), env)(20)
-    assert returns.mean() == json.loads((run / "result.json").read_text())["eval_return"]
+    returns = training.Evaluator(GreedyPolicy(training.load_agent(run).policy), env)(25)
+    # The first five were played before training.
+    assert returns[5:].mean() == json.loads((run / "result.json").read_text())["eval_return"]
 
 
 @pytest.mark.parametrize(
@@ -194,7 +199,7 @@ def test_a_loaded_agent_earns_the_stored_return(run):
         ),
         ("settings.json", lambda b: b[:50], "settings.json: not valid JSON"),
         ("settings.json", lambda b: b.replace(b" 8\n", b" 9\n"), "another agent"),
-        ("weights/agent.data-00000-of-00001", lambda b: b[:-9], "weights: damaged"),
+        ("saves/1-step-300/variables.index", lambda b: b[:-9], "step-300: damaged"),
     ],
 )
 def test_a_damaged_run_is_named(run, tmp_path, name, edit, message):
@@ -204,10 +209,14 @@ def test_a_damaged_run_is_named(run, tmp_path, name, edit, message):
         training.load_agent(copy)
 
 
-def test_a_run_of_format_1_still_loads():
-    agent = training.load_agent(ROOT / "tests/data/run_v1")
+def test_a_run_of_format_1_still_resumes_and_loads(tmp_path):
+    run = shutil.copytree(ROOT / "tests/data/run_v1", tmp_path / "run")
+    settings = {"hidden": (16, 16), "updates_per_step": 5.0, "summary_interval": 10_000}
+    assert training.train_sac("Pendulum-v1", run, steps=6_010, **settings).updates == 5 * 5_754
+    assert [point.number for point in RunFolder(run).saves()] == [1, 2, 3]
+    agent = training.load_agent(run, save=6_000)
     env = environments.load("Pendulum-v1", batch_size=20, seed=0)
-    assert training.Evaluator(GreedyPolicy(agent.policy), env)().mean() > -300  # Untrained: -1200.
+    assert training.Evaluator(GreedyPolicy(agent.policy), env)().mean() > -400  # Untrained: -1200.
 
 
 def test_hparams_are_flat_and_odd_values_described(tmp_path):

@@ -10,6 +10,8 @@ from tfa_ext.utils import nests
 
 # Finite, so that a probability of 0 times its logarithm is 0 and not NaN.
 IMPOSSIBLE = -1e9
+# Up to this many choices times elements, a matrix product is the fastest way to add them up.
+_MAX_DENSE = 4096
 
 
 class MultiCategorical(tfp.distributions.Distribution):
@@ -131,9 +133,10 @@ def one_hot(value: tf.Tensor, minimum: Any, sizes: np.ndarray) -> tf.Tensor:
 
 def sum_by_element(values: tf.Tensor, sizes: np.ndarray) -> tf.Tensor:
     """Adds up each element's choices: `[..., choices]` to `[..., elements]`."""
-    if (sizes == sizes.flat[0]).all():
-        return tf.reduce_sum(_reshape_tail(values, 1, [sizes.size, sizes.flat[0]]), -1)
     rank, owners = values.shape.rank, np.repeat(np.arange(sizes.size), sizes.ravel())
+    if len(owners) * sizes.size <= _MAX_DENSE:
+        members = np.equal.outer(owners, np.arange(sizes.size)).astype(np.float32)
+        return tf.tensordot(values, members, 1)
     choices_first = tf.transpose(values, np.roll(np.arange(rank), 1))
     sums = tf.math.unsorted_segment_sum(choices_first, owners, sizes.size)
     return tf.transpose(sums, np.roll(np.arange(rank), -1))

@@ -37,6 +37,12 @@ def critic_readings(targets: tf.Tensor, qs: Sequence[tf.Tensor], valid: Mask) ->
     yield Reading("sac/critic_gap", Kind.MEAN, _hide(tf.abs(qs[0] - qs[1]), valid))
 
 
+def reward_readings(rewards: tf.Tensor, gamma: Any, valid: Mask) -> Iterator[Reading]:
+    """What bounds the Q values."""
+    yield Reading("critic_loss/rewards", Kind.SPREAD, _hide(rewards, valid))
+    yield Reading("sac/gamma", Kind.MEAN, tf.cast(gamma, tf.float32))
+
+
 def actor_readings(
     loss: tf.Tensor, draw: tuple[Any, tf.Tensor], q: tf.Tensor, action_spec: Any, valid: Mask
 ) -> Iterator[Reading]:

@@ -10,6 +10,7 @@ import numpy as np
 import tensorflow as tf
 
 from tfa_ext.agents.categorical import sum_by_element
+from tfa_ext.utils import nests
 
 
 def td_targets(
@@ -55,12 +56,15 @@ def table_q(table: tf.Tensor, choices: tf.Tensor, sizes: np.ndarray) -> tf.Tenso
     total = int(sizes.sum())
     if table.shape[-1] == total:
         return tf.reduce_sum(table * choices, -1)
-    rows = tf.stack(tf.split(table, table.shape[-1] // total, -1), -2)
-    chosen = sum_by_element(rows * choices[..., None, :], sizes)
-    values, factors = chosen[..., 0, :], chosen[..., 1:, :]
+    rows = table.shape[-1] // total
+    weighted = table * tf.concat([choices] * rows, -1)
+    values, factors = tf.split(weighted, [total, (rows - 1) * total], -1)
+    outer = nests.leading_shape(table, table.shape.rank - 1)
+    by_element = sum_by_element(factors, np.tile(sizes, rows - 1))
+    by_row = tf.reduce_sum(tf.reshape(factors, [*outer, rows - 1, total]), -1)
     # The sum over pairs, at the cost of a sum over elements (Rendle, 2010).
-    pairs = tf.square(tf.reduce_sum(factors, -1)) - tf.reduce_sum(tf.square(factors), -1)
-    return tf.reduce_sum(values, -1) + 0.5 * tf.reduce_sum(pairs, -1)
+    pairs = tf.reduce_sum(tf.square(by_row), -1) - tf.reduce_sum(tf.square(by_element), -1)
+    return tf.reduce_sum(values, -1) + 0.5 * pairs
 
 
 def soft_maximum(

@@ -1,5 +1,6 @@
 """Action masks: one flag per choice, in the order of the discrete leaves and their elements."""
 
+import itertools
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -68,8 +69,9 @@ class ActionMask:
         """Each action leaf's part of the mask, or `None` where nothing is masked."""
         if self._splitter is None:
             return [None] * len(self._widths)
-        parts = tf.split(self.legal(observation), self._widths, axis=-1)
-        return [part if width else None for part, width in zip(parts, self._widths, strict=True)]
+        legal, ends = self.legal(observation), itertools.accumulate(self._widths)
+        spans = zip(self._widths, ends, strict=True)
+        return [legal[..., end - width : end] if width else None for width, end in spans]
 
     def lost_entropy(self, observation: Any) -> Any:
         """By how much the mask lowers the entropy of a uniform policy, for each row."""

@@ -9,7 +9,7 @@ import tensorflow as tf
 from tf_agents.agents.sac import sac_agent
 from tf_agents.agents.tf_agent import LossInfo
 from tf_agents.trajectories.time_step import TimeStep
-from tf_agents.utils import eager_utils, nest_utils
+from tf_agents.utils import common, eager_utils, nest_utils
 
 from tfa_ext.agents import (
     boundaries,
@@ -83,8 +83,9 @@ class SacAgent(sac_agent.SacAgent):
         nest_utils.assert_same_structure(actions, self.action_spec)
         valid = boundaries.validity(time_steps.step_type)
         next_actions, next_log_pi = self._actions_and_log_probs(next_time_steps, training=False)
+        rewards = reward_scale_factor * next_time_steps.reward
         td_targets = losses.td_targets(
-            reward_scale_factor * next_time_steps.reward,
+            rewards,
             gamma * next_time_steps.discount,
             self._policy_value(self._target_critics, next_time_steps, next_actions),
             next_log_pi,
@@ -95,6 +96,7 @@ class SacAgent(sac_agent.SacAgent):
             td_targets, qs, autograph.user_code(td_errors_loss_fn), valid.mask
         )
         self._debug(lambda: diagnostics.critic_readings(td_targets, qs, valid.mask))
+        self._debug(lambda: diagnostics.reward_readings(rewards, gamma, valid.mask))
         return replica_share(losses.average(per_step, weights, *valid), self._critics)
 
     @autograph.as_is
@@ -136,9 +138,18 @@ class SacAgent(sac_agent.SacAgent):
             [*(v for owner in owners for v in owner.trainable_variables), self._log_alpha]
         )
 
-    def q_value(self, time_steps: TimeStep, actions: Any) -> tf.Tensor:
-        """The smaller of the critics' estimates of the soft return after taking `actions`."""
-        return tf.minimum(*self._q_values(self._critics, time_steps, actions))
+    def assess(self, time_steps: TimeStep, actions: Any) -> tuple[tf.Tensor, ...]:
+        """Each step's smaller Q value, and its reward and entropy bonus as Q counts them."""
+        state = self.policy.get_initial_state(tf.shape(time_steps.step_type)[0])
+        distributions = self.policy.distribution(time_steps, state).action
+        log_pi = tf.cast(
+            common.log_probability(distributions, actions, self.action_spec), tf.float32
+        )
+        return (
+            tf.minimum(*self._q_values(self._critics, time_steps, actions)),
+            self._reward_scale_factor * time_steps.reward,
+            -self._backup_alpha * log_pi / self.n_step_update,
+        )
 
     def flush(self) -> None:
         """Writes the summaries and raises the error of the last XLA-compiled call to `train`.

@@ -1,6 +1,7 @@
 """Verifies a dataset and summarises it in one pass."""
 
 import array
+import dataclasses
 import itertools
 import math
 import os
@@ -10,6 +11,7 @@ import numpy as np
 import tensorflow as tf
 from tf_agents.trajectories.time_step import StepType
 
+from tfa_ext.analysis.findings import find_problems
 from tfa_ext.training.run_folder import RunFolder
 from tfa_ext.utils import DamagedDataError, get_example_decoder, nests
 from tfa_ext.utils.records import breaks, grouping, streams
@@ -73,11 +75,17 @@ def inspect_dataset(source: Any) -> dict[str, Any]:
 
 
 def inspect_path(path: Any) -> dict[str, Any]:
-    """What `tfa-ext inspect` does: `inspect_dataset`, or a run's result and settings."""
+    """What `tfa-ext inspect` does: `inspect_dataset`, or a run's state and findings."""
     if "://" in os.fspath(path) or not RunFolder(path).is_run():
         return inspect_dataset(path)
     run = RunFolder(path)
-    return {**run.read_result(), "settings": run.read_settings()["settings"]}
+    saves = [point.steps for point in run.saves()]
+    return {
+        **(run.read_result() or {"steps": max(saves, default=0), "complete": False}),
+        "saves": saves,
+        "settings": run.read_settings()["settings"],
+        "findings": [dataclasses.asdict(finding) for finding in find_problems(path)],
+    }
 
 
 class _Returns:

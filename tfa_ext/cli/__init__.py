@@ -6,9 +6,12 @@ import sys
 from collections.abc import Sequence
 from typing import NoReturn
 
-from tfa_ext.cli import collect, console, inspect, salvage, train
+from tfa_ext.cli import collect, console, evaluate, export, inspect, report, salvage, train
 
-_COMMANDS = {"train": train, "collect": collect, "inspect": inspect, "salvage": salvage}
+_COMMANDS = {
+    module.__name__.rpartition(".")[2]: module
+    for module in (train, evaluate, report, export, collect, inspect, salvage)
+}
 
 
 class _Parser(argparse.ArgumentParser):

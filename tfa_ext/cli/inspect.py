@@ -1,4 +1,4 @@
-"""Verify a dataset, ours or stock's, and print what it holds; or print a run's result."""
+"""Verify a dataset, ours or stock's, and print what it holds; or a run's result and findings."""
 
 import argparse
 import json
@@ -20,7 +20,8 @@ def run(args: argparse.Namespace) -> dict[str, Any]:
 def describe(outcome: dict[str, Any]) -> str:
     """The result for a person to read."""
     if "settings" in outcome:
-        return json.dumps(outcome, indent=2)
+        rest = {key: value for key, value in outcome.items() if key != "findings"}
+        return f"{json.dumps(rest, indent=2)}\n\n{findings(outcome['findings'])}"
     counts = ("files", "records", "steps", "episodes")
     lines = [
         ", ".join(f"{name}: {outcome[name]:,}" for name in counts if outcome[name] is not None)
@@ -35,6 +36,12 @@ def describe(outcome: dict[str, Any]) -> str:
     widths = [max(map(len, column)) for column in zip(*table, strict=True)]
     lines += ["", *("  ".join(map(str.ljust, row, widths)).rstrip() for row in table)]
     return "\n".join([*lines, "", "Every checksum is right."])
+
+
+def findings(found: list[dict[str, str]]) -> str:
+    """A run's findings, for a person to read."""
+    texts = [f"{f['title']}. {f['evidence']}\n  Try: {f['advice']}" for f in found]
+    return "\n".join(texts) or "Nothing wrong was found."
 
 
 def _cell(value: Any) -> str:

@@ -4,10 +4,8 @@ import argparse
 import dataclasses
 import functools
 import inspect
-import re
 import shlex
 import sys
-import time
 from pathlib import Path
 from typing import Any
 
@@ -43,6 +41,8 @@ _OPTIONS: flags.Options = {
     "precision": (str, "float32, or bfloat16 on a CPU that has its instructions (float32)"),
     "summary_interval": (int, "updates between summaries (500)"),
     "eval_interval": (int, "steps between evaluations (a tenth of the run, 1000 to 10000)"),
+    "save_interval": (int, "steps between save points (at each evaluation)"),
+    "keep": (int, "the newest save points to keep, besides the best (10)"),
     "jit_compile": (bool, "compile the update with XLA (for small networks)"),
 }
 
@@ -54,7 +54,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="ENV",
         help="such as Pendulum-v1, my_module:MyEnv-v0, tf/Pendulum or bandit/Linear",
     )
-    parser.add_argument("--logdir", metavar="RUN", help="an unused run folder (runs/ENV-SEED-TIME)")
+    parser.add_argument(
+        "--logdir", metavar="RUN", help="a run folder, new or to resume (runs/ENV-SEED)"
+    )
     parser.add_argument(
         "--agent",
         choices=("sac", "cql", *_BANDIT_AGENTS),
@@ -68,11 +70,8 @@ def run(args: argparse.Namespace) -> dict[str, Any]:
     from tfa_ext import training
 
     training.tune_threads()
-    name = re.sub(r"[^\w.-]+", "_", args.env)
-    logdir = Path(
-        args.logdir or f"runs/{name}-seed{args.seed or 0}-{time.strftime('%Y%m%d-%H%M%S')}"
-    ).expanduser()
     options = flags.given(args, _OPTIONS)
+    logdir = flags.run_folder(args, options | ({"agent": args.agent} if args.agent else {}))
     agent = args.agent or ("linucb" if args.env.startswith("bandit/") else None)
     train: Any = functools.partial(training.train_sac, agent=agent)
     if agent in _BANDIT_AGENTS:

@@ -3,16 +3,20 @@
 from tfa_ext.training.bandit_run import train_bandit
 from tfa_ext.training.collection import collect
 from tfa_ext.training.evaluation import Evaluator
+from tfa_ext.training.exporting import export_policy, export_run
 from tfa_ext.training.hparams import write_hparams
+from tfa_ext.training.progress import Interrupted, TrainResult
 from tfa_ext.training.replay import ReplayBuffer
-from tfa_ext.training.run import Interrupted, TrainResult, train
+from tfa_ext.training.run import train
+from tfa_ext.training.run_evaluation import Evaluation, evaluate_run
 from tfa_ext.training.sac_run import train_sac
 from tfa_ext.training.settings import TrainSettings
-from tfa_ext.training.stored_agents import load_agent
+from tfa_ext.training.stored_runs import load_agent
 from tfa_ext.training.threads import tune_threads
 from tfa_ext.training.trainer import OfflineTrainer, Trainer
 
 __all__ = [
+    "Evaluation",
     "Evaluator",
     "Interrupted",
     "OfflineTrainer",
@@ -21,6 +25,9 @@ __all__ = [
     "TrainSettings",
     "Trainer",
     "collect",
+    "evaluate_run",
+    "export_policy",
+    "export_run",
     "load_agent",
     "train",
     "train_bandit",

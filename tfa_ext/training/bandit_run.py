@@ -11,9 +11,9 @@ from tf_agents.trajectories import trajectory
 from tfa_ext import agents, environments
 from tfa_ext.agents import summaries
 from tfa_ext.environments.bandits import KnownBandit
-from tfa_ext.training import run
 from tfa_ext.training.evaluation import Evaluator
 from tfa_ext.training.monitor import Monitor
+from tfa_ext.training.progress import TrainResult, run_to_end
 from tfa_ext.training.settings import MAX_ROWS, TrainSettings, check_count, derive_seeds
 
 _EVAL_ROWS = 2000
@@ -28,6 +28,7 @@ class BanditTrainer:
         self.steps = self.updates = 0
         self.regret = 0.0
         self.monitor = Monitor(env.batch_size, 1)
+        self.saved, self.replay = {"env": env}, None
         self._agent, self._env, self._target = agent, env, steps
         self._rounds = max(1, min(steps // env.batch_size // _POINTS, _MAX_ROUNDS_PER_BLOCK))
         self._play = tf.function(self._rounds_in_graph, autograph=False)
@@ -51,6 +52,14 @@ class BanditTrainer:
         summaries.write(readings, self.steps)
         episodes = np.column_stack([rewards.ravel(), np.ones(rewards.size)])
         self.monitor.on_episodes(self.steps, episodes, time.perf_counter() - started)
+
+    def get_state(self) -> Any:
+        """The regret so far."""
+        return self.regret
+
+    def set_state(self, state: Any) -> None:
+        """The inverse of `get_state`."""
+        self.regret = state
 
     def _rounds_in_graph(self, rounds: tf.Tensor) -> Any:
         def play(*_: Any) -> tuple[tf.Tensor, tf.Tensor]:
@@ -79,14 +88,18 @@ def train_bandit(
     hidden: Any = (64, 64),
     learning_rate: float = 3e-3,
     eval_interval: int | None = None,
+    save_interval: int | None = None,
+    keep: int = 10,
     progress: bool = False,
     **env_options: Any,
-) -> run.TrainResult:
+) -> TrainResult:
     """What `tfa-ext train bandit/...` does. The agent is trained after every `num_envs` steps.
 
     Stock's agents draw from the global random streams, so this sets their seeds.
     """
-    config = TrainSettings(steps=steps, seed=seed, eval_interval=eval_interval)
+    config = TrainSettings(
+        steps=steps, seed=seed, eval_interval=eval_interval, save_interval=save_interval, keep=keep
+    )
     check_count("num_envs", num_envs, most=MAX_ROWS)
     train_seed, eval_seed, agent_seed = derive_seeds(seed, 3)
     bandit = environments.load(env, batch_size=num_envs, seed=train_seed, **env_options)
@@ -114,4 +127,6 @@ def train_bandit(
         "agent": described,
     }
     trainer = BanditTrainer(learner, bandit, steps)
-    return run.run_to_end(trainer, learner, evaluate, config, stored, logdir, progress)
+    return run_to_end(
+        trainer, learner, evaluate, config, stored, logdir, progress=progress, resume=True
+    )

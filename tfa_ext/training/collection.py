@@ -17,9 +17,8 @@ from tf_agents.trajectories.trajectory import Trajectory
 from tfa_ext import agents, environments
 from tfa_ext.training.hparams import storable
 from tfa_ext.training.rollout import rollout
-from tfa_ext.training.run_folder import RunFolder
 from tfa_ext.training.settings import MAX_ROWS, check_count, derive_seeds
-from tfa_ext.training.stored_agents import load_agent
+from tfa_ext.training.stored_runs import StoredRun, load_agent
 from tfa_ext.training.trainer import check_environment
 from tfa_ext.utils import RecordWriter
 from tfa_ext.utils.records import files, spec_file
@@ -62,7 +61,7 @@ def collect(
     _check_unused(folder)
     env_seed, policy_seed = derive_seeds(seed, 5)[3:]  # A run with this seed used the first ones.
     if env_options is None:
-        env_options = {} if policy is None else _options_of_run(policy, env)
+        env_options = {} if policy is None else StoredRun(policy).env_options(env)
     if policy is not None and env.startswith("bandit/") and epsilon is None and not greedy:
         epsilon = 0.1
     metadata = {
@@ -105,17 +104,6 @@ def _check_unused(folder: str) -> None:
             raise FileExistsError(f"{folder} is a file; a dataset needs a folder")
         if any(name.endswith(spec_file.SUFFIX) for name in tf.io.gfile.listdir(folder)):
             raise FileExistsError(f"{folder} already holds a dataset; choose another folder")
-
-
-def _options_of_run(run: Any, env: str) -> dict[str, Any]:
-    """So that a policy meets the problem that it was trained on."""
-    stored = dict(RunFolder(run).read_settings()["settings"].get("env", {}))
-    same = stored.pop("name", None) == env
-    return {
-        name: value
-        for name, value in stored.items()
-        if same and name not in ("num_envs", "dataset")
-    }
 
 
 def _policy(env: Any, run: Any, greedy: bool, epsilon: float | None, seed: int) -> Any:

@@ -6,7 +6,14 @@ import numpy as np
 import tensorflow as tf
 from absl import logging
 
+from tfa_ext.environments.stateful import StatefulEnvironment
+
 MAX_EPISODE_STEPS = 30_000
+
+
+def checkpointable(**envs: Any) -> dict[str, Any]:
+    """Those of the environments whose whole state a checkpoint holds."""
+    return {name: env for name, env in envs.items() if isinstance(env, StatefulEnvironment)}
 
 
 class Evaluator:
@@ -14,6 +21,7 @@ class Evaluator:
 
     def __init__(self, policy: Any, env: Any, max_episode_steps: int = MAX_EPISODE_STEPS) -> None:
         self._policy, self._env, self._max_steps = policy, env, max_episode_steps
+        self.saved = checkpointable(eval_env=env)
         self._play = tf.function(self._one_episode_per_row, autograph=False)
 
     def __call__(self, episodes: int = 1) -> np.ndarray:

@@ -22,7 +22,7 @@ def write_hparams(
     A value that HParams cannot store appears as a short description of it.
     """
     flat: dict[str, Any] = {}
-    for key, value in _flatten(settings, ()):
+    for key, value in flatten(settings):
         if key in flat:
             raise ValueError(f"two settings share the key {key!r}")
         flat[key] = value
@@ -31,14 +31,17 @@ def write_hparams(
     hp.hparams(flat, trial_id=trial_id)
 
 
-def _flatten(node: Any, path: tuple[str, ...]) -> Iterator[tuple[str, Any]]:
+def flatten(
+    node: Any, path: tuple[str, ...] = (), exact: bool = False
+) -> Iterator[tuple[str, Any]]:
+    """Each setting under its `a/b/c` key: as it is if `exact`, and else as HParams can store it."""
     if dataclasses.is_dataclass(node) and not isinstance(node, type):
         node = {field.name: getattr(node, field.name) for field in dataclasses.fields(node)}
     if isinstance(node, Mapping) and node and len(path) < _MAX_DEPTH:
         for key, child in node.items():
-            yield from _flatten(child, (*path, str(key)))
+            yield from flatten(child, (*path, str(key)), exact)
     elif path:
-        yield "/".join(path), storable(node)
+        yield "/".join(path), node if exact else storable(node)
 
 
 def storable(value: Any) -> bool | int | float | str:

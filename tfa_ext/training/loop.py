@@ -47,7 +47,7 @@ class Loop:
         self.max_updates = _clamp(min(rows // settings.batch_size, longest))
         per_env_step = settings.updates_per_step * envs
         self.max_env_steps = _clamp(min(self.max_updates / per_env_step, rows // envs))
-        self._policy_state = agent.collect_policy.get_initial_state(envs)
+        self.policy_state = agent.collect_policy.get_initial_state(envs)
         self._action_spec = (agent.action_spec, agent.collect_policy.info_spec if env else ())
         self._block: Any = None
 
@@ -66,7 +66,7 @@ class Loop:
         inputs = tf.nest.map_structure(
             tf.constant, (*counts, tf.nest.map_structure(self._pad, batches))
         )
-        collected, self._policy_state = self._block(*inputs, self._policy_state)
+        collected, self.policy_state = self._block(*inputs, self.policy_state)
         if self._jit_compile:
             self._agent.flush()
         return tf.nest.map_structure(np.asarray, collected)
@@ -93,7 +93,7 @@ class Loop:
             return lambda _, updates, batches, state: (update(updates, batches) or (), state)
         time_step = with_outer_shape(spec, [self._env.batch_size])
         policy = self._agent.collect_policy
-        act = _trace(lambda *inputs: policy.action(*inputs), time_step, self._policy_state)
+        act = _trace(lambda *inputs: policy.action(*inputs), time_step, self.policy_state)
         copies = _give_own_copies(act, update.variables)
 
         def block(
@@ -104,7 +104,7 @@ class Loop:
             update(updates, batches)
             return rollout(self._env, act, self._action_spec, env_steps, policy_state)
 
-        return _trace(block, count, count, batches, self._policy_state)
+        return _trace(block, count, count, batches, self.policy_state)
 
     def _update(self, count: tf.Tensor, batches: Batch) -> None:
         def step(index: tf.Tensor) -> tuple[tf.Tensor]:

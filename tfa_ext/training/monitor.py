@@ -1,5 +1,7 @@
 """Shows a run's progress in TensorBoard."""
 
+from typing import Any
+
 import numpy as np
 from tf_agents.trajectories.time_step import TimeStep
 
@@ -17,6 +19,7 @@ class Monitor:
         self._episodes = EpisodeTracker(num_envs)
         self._interval = interval
         self.latest: dict[str, str] = {}  # For a progress bar.
+        self._finished: list[np.ndarray]
         self._start_window(0)
 
     def on_steps(self, steps: int, time_steps: TimeStep, seconds: float) -> None:
@@ -49,9 +52,27 @@ class Monitor:
         summaries.write([Reading("eval/return", Kind.MEAN, returns)], steps)
         self._show("eval", returns)
 
+    def get_state(self) -> dict[str, Any]:
+        """What has happened since the last write, as JSON values."""
+        return {
+            "running": self._episodes.running.tolist(),
+            "finished": [episode for block in self._finished for episode in block.tolist()],
+            "window": [self._window_start, self._seconds],
+        }
+
+    def set_state(self, state: dict[str, Any]) -> None:
+        """The inverse of `get_state`."""
+        self._episodes.running[:] = np.reshape(state["running"], (-1, 2))
+        self._finished = [np.reshape(state["finished"], (-1, 2))]
+        self._window_start, self._seconds = state["window"]
+
+    def drop_episodes(self) -> None:
+        """Forgets the episodes under way."""
+        self._episodes.running[:] = 0
+
     def _start_window(self, steps: int) -> None:
         self._window_start, self._seconds = steps, 0.0
-        self._finished: list[np.ndarray] = []
+        self._finished = []
 
     def _show(self, name: str, returns: np.ndarray) -> None:
         self.latest[name] = f"{returns.mean():.5g}"

@@ -1,5 +1,6 @@
 """A uniform replay buffer in host memory."""
 
+from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -47,7 +48,7 @@ class ReplayBuffer:
         self._starts = np.zeros(self._slots, np.int64)
         self._is_start = np.zeros(self._slots, bool)
         self._oldest = self._size = 0
-        self._rng = np.random.default_rng(seed)
+        self.rng = np.random.default_rng(seed)
 
     def __len__(self) -> int:
         return self._size
@@ -60,6 +61,10 @@ class ReplayBuffer:
 
     def start(self, time_step: TimeStep) -> None:
         """Stores the `[num_envs]` time step that the next `add` goes on from."""
+        if self._written:  # The episodes before were cut off, and have no successor.
+            self._time_steps.step_type[self._slots_from(self._written - self._num_envs, 1)] = (
+                StepType.LAST
+            )
         self._append(tf.nest.map_structure(lambda leaf: np.asarray(leaf)[None], time_step))
 
     def add(self, actions: Any, next_time_steps: TimeStep) -> int:
@@ -91,7 +96,7 @@ class ReplayBuffer:
         """
         if not self._size and np.prod(shape):
             raise ValueError("cannot sample from an empty replay buffer")
-        picks = self._rng.integers(self._oldest, self._oldest + self._size, shape)
+        picks = self.rng.integers(self._oldest, self._oldest + self._size, shape)
         now, steps = self._starts.take(picks, mode="wrap"), self._time_steps
         later = np.add.outer(self._num_envs * np.arange(1, n_step + 1), now)
         rewards, discounts = _take((steps.reward, steps.discount), later)
@@ -101,6 +106,29 @@ class ReplayBuffer:
         next_observation = _take(steps.observation, now + length * self._num_envs)
         return Batch(observation, action, reward, discount, next_observation)
 
+    @property
+    def oldest_slot(self) -> int:
+        """The first slot that is still held, counting from the first ever written."""
+        return max(self._written - self._slots, 0)
+
+    def export(self, since: int) -> tuple[int, list[np.ndarray]]:
+        """The first slot that changed after `since` slots were written, and all data from it on."""
+        first = max(since - self._num_envs, self.oldest_slot)
+        slots = np.arange(first, self._written)
+        return first, _take(tf.nest.flatten((self._time_steps, self._actions)), slots)
+
+    def restore(self, exports: Iterable[tuple[int, list[np.ndarray]]]) -> None:
+        """Replaces the contents with those of successive exports."""
+        self._is_start[:] = False
+        self._oldest = self._size = 0
+        for first, arrays in exports:
+            self._written = first
+            steps, actions = tf.nest.pack_sequence_as((self._time_steps, self._actions), arrays)
+            slots = self._slots_from(self._written, len(steps.step_type) // self._num_envs)
+            self._append(steps)
+            _store(self._actions, slots, actions)
+            self._admit(slots[: -self._num_envs])
+
     def _admit(self, slots: np.ndarray) -> int:
         starts = slots[self._time_steps.step_type[slots] != StepType.LAST]
         self._is_start[starts] = True
@@ -109,7 +137,7 @@ class ReplayBuffer:
         return len(starts)
 
     def _append(self, time_steps: TimeStep) -> None:
-        slots = self._slots_from(self._written, len(time_steps.step_type))
+        slots = self._slots_from(self._written, np.size(time_steps.step_type) // self._num_envs)
         overwritten = int(np.count_nonzero(self._is_start[slots]))
         self._oldest = (self._oldest + overwritten) % self._slots
         self._size -= overwritten

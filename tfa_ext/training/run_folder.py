@@ -1,21 +1,22 @@
-"""What a run stores on disk. `docs/training.md` gives the format."""
+"""The folder of a run. `docs/runs.md` gives the format."""
 
-import json
+import contextlib
 import os
-import shutil
-import tempfile
-import weakref
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
+import filelock
 import tensorflow as tf
+from absl import logging
 
-from tfa_ext.training.hparams import storable
+from tfa_ext.training import documents, hparams, save_points
+from tfa_ext.training.save_points import SavePoint
 
-FORMAT = "tfa_ext.run"
-VERSION = 1
-
-_SETTINGS, _RESULT, _WEIGHTS = "settings.json", "result.json", "weights"
+_SETTINGS, _RESULT, _LOCK = "settings.json", "result.json", ".lock"
+_EVENTS_SUFFIX = ".tfa_ext"
+# Settings that a resumed run may change.
+_FREE = ("train/steps", "train/save_interval", "train/keep")
 
 
 class RunFolder:
@@ -26,80 +27,128 @@ class RunFolder:
             raise ValueError(f"{path}: expected a folder on this machine, got a URL")
         self.path = Path(path).expanduser()
 
+    def is_run(self) -> bool:
+        """Whether a run was started here."""
+        return (self.path / _SETTINGS).is_file() and any(
+            any(self.path.glob(pattern)) for pattern in (save_points.SAVES, "*.tfevents.*", _LOCK)
+        )
+
     def check_unused(self) -> None:
         """Raises FileExistsError if starting a run here would overwrite or mix with anything."""
         if self.path.is_file():
             raise FileExistsError(f"{self.path} is a file; a run needs a folder")
-        for pattern in (_SETTINGS, _RESULT, _WEIGHTS, "*.tfevents.*"):
+        for pattern in (_SETTINGS, _RESULT, save_points.SAVES, save_points.REPLAY, "*.tfevents.*"):
             for found in self.path.glob(pattern):
                 raise FileExistsError(
                     f"{self.path} already holds a run ({found.name}); choose another folder"
                 )
 
-    def create(self, settings: dict[str, Any]) -> None:
-        """Claims the folder and stores the settings."""
-        self.check_unused()
+    @contextlib.contextmanager
+    def claim(self, document: dict[str, Any], resume: bool) -> Iterator[None]:
+        """Keeps other processes out. The folder is new, or holds a run with these settings."""
+        self._check(document, resume)
         self.path.mkdir(parents=True, exist_ok=True)
-        (self.path / _SETTINGS).touch(exist_ok=False)  # Of two racing processes, one fails here.
-        self._write_json(_SETTINGS, settings)
+        with exclusive(self.path):
+            if not self._check(document, resume):
+                self.write_settings(document)
+            yield
 
-    def is_run(self) -> bool:
-        """Whether a run was started here."""
-        return (self.path / _WEIGHTS).is_dir() or any(self.path.glob("*.tfevents.*"))
+    def write_settings(self, document: dict[str, Any]) -> None:
+        """Stores the settings of a run that is about to go on."""
+        (self.path / _RESULT).unlink(missing_ok=True)
+        documents.write(self.path / _SETTINGS, document)
 
     def read_settings(self) -> dict[str, Any]:
-        """The stored settings, once their format and version are checked."""
-        return self._read_json(_SETTINGS, "is not a run folder")
+        """The stored settings and specs."""
+        if not (self.path / _SETTINGS).is_file():
+            raise FileNotFoundError(f"{self.path} is not a run folder: it has no {_SETTINGS}")
+        return documents.read(self.path / _SETTINGS)
 
-    def read_result(self) -> dict[str, Any]:
-        """How the run ended."""
-        return self._read_json(_RESULT, "has not ended")
+    def write_result(self, result: dict[str, Any]) -> None:
+        """Stores how the run ended."""
+        documents.write(self.path / _RESULT, result)
 
-    def _read_json(self, name: str, if_missing: str) -> dict[str, Any]:
-        path = self.path / name
-        if not path.is_file():
-            raise FileNotFoundError(f"{self.path} {if_missing}: it has no {name}")
-        try:
-            document = json.loads(path.read_bytes())
-        except (ValueError, RecursionError) as error:
-            raise ValueError(f"{path}: not valid JSON: {error}") from error
-        if not isinstance(document, dict) or document.get("format") != FORMAT:
-            raise ValueError(f"{path}: not part of a tfa_ext run")
-        if document.get("version") != VERSION:
-            raise ValueError(
-                f"{path}: expected format version {VERSION}, got {document.get('version')!r}; "
-                "a newer tfa_ext may have written it"
-            )
-        return document
+    def read_result(self) -> dict[str, Any] | None:
+        """How the run ended, or `None` if it was killed or is still going."""
+        return documents.read(self.path / _RESULT) if (self.path / _RESULT).is_file() else None
 
-    def save(self, agent: Any, result: dict[str, Any]) -> None:
-        """Stores the agent's variables, then the result. Each appears whole or not at all."""
-        partial = self.path / f".{_WEIGHTS}.partial"
-        tf.train.Checkpoint(agent=agent).write(str(partial / "agent"))
-        partial.rename(self.path / _WEIGHTS)
-        self._write_json(_RESULT, result)
+    def saves(self) -> list[SavePoint]:
+        """The save points, oldest first."""
+        return save_points.find(self.path)
 
-    def restore(self, agent: Any) -> None:
-        """Sets every variable of `agent` from the stored weights."""
-        weights = self.path / _WEIGHTS
-        if not weights.is_dir():
-            raise FileNotFoundError(f"{self.path} has no weights: the run has not ended")
-        # TensorFlow reads a checkpoint's path as a pattern, so `run [1]` would not be found. The
-        # copy lives as long as the agent, whose optimisers read their state on first use.
-        copy = tempfile.mkdtemp()
-        weakref.finalize(agent, shutil.rmtree, copy, ignore_errors=True)
-        for file in weights.iterdir():
-            shutil.copyfile(file, Path(copy, file.name))
-        try:
-            status = tf.train.Checkpoint(agent=agent).read(str(Path(copy, "agent")))
-            status.expect_partial().assert_existing_objects_matched()
-        except (tf.errors.OpError, AssertionError, ValueError, RuntimeError, IndexError) as error:
-            raise ValueError(f"{weights}: damaged, or made for another agent: {error}") from error
+    def save_point(self, which: str | int = "last") -> SavePoint:
+        """The `"last"` one, the `"best"` one, or that at a number of steps."""
+        saves = self.saves()
+        if not saves:
+            raise FileNotFoundError(f"{self.path} has no save point yet")
+        named = {str(point.steps): point for point in saves}
+        found = save_points.best(saves) if which == "best" else named.get(str(which))
+        if which != "last" and found is None:
+            raise ValueError(f"save: expected last, best or one of {', '.join(named)}, got {which}")
+        return found or saves[-1]
 
-    def _write_json(self, name: str, content: dict[str, Any]) -> None:
-        text = json.dumps(
-            {"format": FORMAT, "version": VERSION, **content}, indent=2, default=storable
+    def resume_point(self) -> SavePoint | None:
+        """The newest save point that training can go on from."""
+        faults = []
+        for point in reversed(self.saves()):
+            try:
+                if "trainer" in point.state:
+                    point.check_replay()
+                    return point
+            except ValueError as error:
+                logging.warning("skipping a save point: %s", error)
+                faults.append(error)
+        if len(faults) > 1:  # Starting afresh would lose more than the newest.
+            raise ValueError(f"{self.path} has no whole save point to resume from: {faults[0]}")
+        return None
+
+    def open_events(self, sizes: Mapping[str, int]) -> Any:
+        """A summary writer that goes on from the event files as they were at these sizes."""
+        for name, size in self.event_sizes().items():
+            if name not in sizes:
+                (self.path / name).unlink()
+            elif size > sizes[name]:
+                os.truncate(self.path / name, sizes[name])
+        # Each write is a whole step's report, so none is held back from TensorBoard.
+        return tf.summary.create_file_writer(
+            str(self.path), max_queue=0, filename_suffix=_EVENTS_SUFFIX
         )
-        partial = self.path / f".{name}.partial"
-        partial.write_text(text + "\n", encoding="utf-8")
-        partial.replace(self.path / name)
+
+    def event_sizes(self) -> dict[str, int]:
+        """The size of each event file that training wrote."""
+        return {p.name: p.stat().st_size for p in self.path.glob(f"*.tfevents.*{_EVENTS_SUFFIX}")}
+
+    def _check(self, document: dict[str, Any], resume: bool) -> bool:
+        """Whether there is a run to go on with."""
+        if not (resume and self.is_run()):
+            self.check_unused()
+            return False
+        stored = self.read_settings()
+        old, new = (
+            dict(hparams.flatten(documents.as_stored(d.get("settings")), exact=True))
+            for d in (stored, document)
+        )
+        changes = [
+            f"{key} was {old.get(key)!r}, not {new.get(key)!r}"
+            for key in old | new
+            if old.get(key) != new.get(key) and key not in _FREE
+        ]
+        if not changes and stored.get("specs") != document["specs"]:
+            changes = ["the observation or action specs have changed"]
+        if changes:
+            raise ValueError(
+                f"{self.path} holds a run with other settings ({'; '.join(changes)}); "
+                "repeat them to resume it, or choose another folder"
+            )
+        return True
+
+
+@contextlib.contextmanager
+def exclusive(folder: Path) -> Iterator[None]:
+    """Holds the folder's lock, which the system gives up if the process dies."""
+    try:
+        lock = filelock.FileLock(folder / _LOCK).acquire(timeout=0)
+    except filelock.Timeout:
+        raise BlockingIOError(f"{folder} is in use by another process") from None
+    with lock:
+        yield

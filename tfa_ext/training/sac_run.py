@@ -8,8 +8,8 @@ from typing import Any
 import tensorflow as tf
 
 from tfa_ext import agents, environments
-from tfa_ext.training.run import TrainResult, train
-from tfa_ext.training.run_folder import RunFolder
+from tfa_ext.training.progress import TrainResult
+from tfa_ext.training.run import train
 from tfa_ext.training.settings import MAX_ROWS, TrainSettings, check_count, derive_seeds
 
 _EVAL_ENVS = 5
@@ -37,6 +37,7 @@ def train_sac(
 ) -> TrainResult:
     """What `tfa-ext train` does. `settings` are the fields of `TrainSettings`.
 
+    A run in `logdir` with the same settings is resumed, or extended to `steps`.
     With a `dataset`, `env` is used only to evaluate, and `agent` is `"cql"` unless it is `"sac"`.
     """
     TrainSettings(seed=seed, **settings)
@@ -48,7 +49,6 @@ def train_sac(
         raise ValueError("cql learns from a dataset, and none was given")
     if dataset is not None and num_envs != 1:
         raise ValueError("num_envs: no environment is stepped when learning from a dataset")
-    RunFolder(logdir).check_unused()
     train_seed, eval_seed = derive_seeds(seed, 2)
     agent_settings: dict[str, Any] = {
         "hidden": list(hidden),
@@ -79,6 +79,7 @@ def train_sac(
             dataset=dataset,
             eval_env=eval_env,
             logdir=logdir,
+            resume=True,
             progress=progress,
             notes={"env": {"name": env, **source}, "agent": agent_settings},
             seed=seed,

@@ -4,13 +4,16 @@ import time
 from typing import Any
 
 import numpy as np
+import tensorflow as tf
 from tf_agents.environments import tf_environment
 
+from tfa_ext.environments.gymnasium_env import GymnasiumBatch
+from tfa_ext.training.evaluation import checkpointable
 from tfa_ext.training.loop import Loop
 from tfa_ext.training.monitor import Monitor
 from tfa_ext.training.recorded import load_replay
 from tfa_ext.training.replay import ReplayBuffer
-from tfa_ext.training.settings import TrainSettings
+from tfa_ext.training.settings import TrainSettings, derive_seeds
 from tfa_ext.utils import nests
 
 
@@ -35,6 +38,7 @@ class Trainer:
         )
         self.replay.start(env.reset())
         self._loop = Loop(agent, env, self.replay, settings)
+        self.saved = checkpointable(env=env)
 
     @property
     def done(self) -> bool:
@@ -53,6 +57,26 @@ class Trainer:
         self.updates += updates
         self.monitor.on_steps(self.steps, time_steps, time.perf_counter() - started)
 
+    def get_state(self) -> Any:
+        """The sampler's and the policy's state."""
+        policy = [np.asarray(leaf).tolist() for leaf in tf.nest.flatten(self._loop.policy_state)]
+        return {"sampler": self.replay.rng.bit_generator.state, "policy": policy}
+
+    def set_state(self, state: Any) -> None:
+        """Goes on in mid-episode if the environment was saved, and else starts new episodes."""
+        self.replay.rng.bit_generator.state = state["sampler"]
+        if self.saved:
+            old = self._loop.policy_state
+            pairs = zip(state["policy"], tf.nest.flatten(old), strict=True)
+            leaves = [tf.constant(values, leaf.dtype) for values, leaf in pairs]
+            self._loop.policy_state = tf.nest.pack_sequence_as(old, leaves)
+            return
+        if isinstance(batch := getattr(self._env, "pyenv", None), GymnasiumBatch):
+            # Or the run's first episodes would come again.
+            batch.seed(derive_seeds([self._settings.seed, self.steps], 1)[0])
+        self.replay.start(self._env.reset())
+        self.monitor.drop_episodes()
+
     def _updates_owed(self) -> int:
         after_warmup = max(self.steps - self._settings.warmup_steps, 0)
         return int(after_warmup * self._settings.updates_per_step) - self.updates
@@ -65,7 +89,10 @@ class OfflineTrainer:
         self.steps = self.updates = 0
         self.monitor = Monitor(0, settings.summary_interval)
         self._target = settings.steps
-        self._loop = Loop(agent, None, load_replay(dataset, agent, settings.seed), settings)
+        self._data = load_replay(dataset, agent, settings.seed)
+        self._loop = Loop(agent, None, self._data, settings)
+        self.saved: dict[str, Any] = {}
+        self.replay = None  # The dataset is read again on a resume.
 
     @property
     def done(self) -> bool:
@@ -79,6 +106,14 @@ class OfflineTrainer:
         self._loop(0, updates)
         self.steps = self.updates = self.steps + updates
         self.monitor.on_episodes(self.steps, np.empty((0, 2)), time.perf_counter() - started)
+
+    def get_state(self) -> Any:
+        """The sampler's state."""
+        return self._data.rng.bit_generator.state
+
+    def set_state(self, state: Any) -> None:
+        """The inverse of `get_state`."""
+        self._data.rng.bit_generator.state = state
 
 
 def check_environment(name: str, env: Any, agent: Any) -> None:

@@ -1,0 +1,206 @@
+"""Drives any trainer to its end: evaluation, save points, resuming and Ctrl-C."""
+
+import contextlib
+import dataclasses
+import os
+import time
+import zlib
+from collections.abc import Callable
+from typing import Any, Protocol
+
+import numpy as np
+import tensorflow as tf
+import tqdm
+
+from tfa_ext.training import interrupts
+from tfa_ext.training.hparams import write_hparams
+from tfa_ext.training.monitor import HEADLINE_TAGS, Monitor
+from tfa_ext.training.run_folder import RunFolder
+from tfa_ext.training.save_points import SavePoint, SaveWriter
+from tfa_ext.training.settings import TrainSettings
+from tfa_ext.utils import spec_to_json
+
+
+@dataclasses.dataclass(frozen=True)
+class TrainResult:
+    """How a run ended. `eval_return` is `None` without a final evaluation."""
+
+    steps: int
+    updates: int
+    seconds: float
+    eval_return: float | None
+    eval_episodes: int
+    complete: bool
+
+
+class Interrupted(KeyboardInterrupt):
+    """Ctrl-C, raised after the run has been saved."""
+
+    def __init__(self, result: TrainResult) -> None:
+        super().__init__(f"stopped after {result.steps} steps")
+        self.result = result
+
+
+class Resumable(Protocol):
+    """A trainer, as `run_to_end` needs it."""
+
+    steps: int
+    updates: int
+    monitor: Monitor
+    saved: dict[str, Any]  # Objects with variables, to checkpoint beside the agent.
+    replay: Any  # A buffer to save, or `None`.
+
+    @property
+    def done(self) -> bool:
+        """Whether there is nothing left to do."""
+
+    def advance(self) -> None:
+        """Does one block of work."""
+
+    def get_state(self) -> Any:
+        """Whatever else a resume needs, as JSON values."""
+
+    def set_state(self, state: Any) -> None:
+        """Called last, when the counters, the variables and the buffer are back."""
+
+
+def run_to_end(
+    trainer: Resumable,
+    agent: Any,
+    evaluator: Callable[..., np.ndarray] | None,
+    config: TrainSettings,
+    stored: dict[str, Any],
+    logdir: str | os.PathLike[str] | None,
+    *,
+    progress: bool,
+    resume: bool,
+) -> TrainResult:
+    """Advances the trainer until it is done. With `resume`, it goes on from a run in `logdir`."""
+    run = _Run(trainer, agent, evaluator, config)
+    with contextlib.ExitStack() as stack:
+        stop = stack.enter_context(interrupts.deferred())
+        if logdir is not None and (ended := run.open(RunFolder(logdir), stored, resume, stack)):
+            return ended
+        bar = stack.enter_context(
+            tqdm.tqdm(total=config.steps, initial=trainer.steps, unit="step", disable=not progress)
+        )
+        try:
+            if not trainer.steps:
+                run.evaluate()
+            while not trainer.done and not stop.is_set():
+                run.advance()
+                bar.set_postfix(trainer.monitor.latest, refresh=False)
+                bar.update(min(trainer.steps, config.steps) - bar.n)
+            returns = np.empty(0)
+            if trainer.done:
+                trainer.monitor.write_window(trainer.steps)
+                returns = run.evaluate(config.eval_episodes)
+        except Exception as error:
+            # A refused update leaves the weights sound, but the block is only half done.
+            if not isinstance(error, OSError):
+                with contextlib.suppress(OSError):
+                    run.end(np.empty(0), resumable=False)
+            raise
+        result = run.end(returns)
+    if not result.complete:
+        raise Interrupted(result)
+    return result
+
+
+class _Run:
+    def __init__(
+        self, trainer: Resumable, agent: Any, evaluator: Any, config: TrainSettings
+    ) -> None:
+        self._trainer, self._agent, self._evaluator = trainer, agent, evaluator
+        self._config, self._started = config, time.perf_counter()
+        self._others = {**trainer.saved, **getattr(evaluator, "saved", {})}
+        self._folder: RunFolder | None = None
+
+    def open(
+        self, folder: RunFolder, settings: Any, resume: bool, stack: contextlib.ExitStack
+    ) -> TrainResult | None:
+        """Returns the stored result if the run has nothing left to do."""
+        agent, steps = self._agent, self._config.steps
+        specs = spec_to_json({"time_step": agent.time_step_spec, "action": agent.action_spec})
+        document = {"settings": settings, "specs": specs}
+        stack.enter_context(folder.claim(document, resume))
+        base = folder.resume_point()
+        if base is not None:
+            planned = folder.read_settings()["settings"]["train"]["steps"]
+            if steps < min(planned, base.steps):
+                raise ValueError(f"steps: {folder.path} is at {base.steps} already, got {steps}")
+            self._restore(base)
+            result = TrainResult(
+                **{f.name: base.state[f.name] for f in dataclasses.fields(TrainResult)}
+            )
+            if result.complete and self._trainer.done:
+                folder.write_result(dataclasses.asdict(result))
+                return result
+        folder.write_settings(document)
+        self._folder, self._saves = folder, SaveWriter(folder.path, self._config.keep, base)
+        self._checkpoint = tf.train.Checkpoint(agent=agent, **self._others)
+        self._events = folder.open_events(base.state["events"] if base else {})
+        stack.callback(self._events.close)
+        stack.enter_context(self._events.as_default())
+        # HParams merges trials of one name, and `a/run` and `b/run` are different runs.
+        path = folder.path.resolve()
+        write_hparams(settings, HEADLINE_TAGS, f"{path.name} {zlib.crc32(bytes(path)):08x}")
+        return None
+
+    def advance(self) -> None:
+        trainer, config, before = self._trainer, self._config, self._trainer.steps
+        trainer.advance()
+        if trainer.steps >= config.steps:
+            return
+        evaluate, save = (
+            before // interval < trainer.steps // interval
+            for interval in (config.steps_between_evaluations, config.steps_between_saves)
+        )
+        if evaluate or save:
+            returns = self.evaluate()
+            if save:
+                self._save(self._result(returns, complete=False))
+
+    def evaluate(self, episodes: int = 1) -> np.ndarray:
+        if self._evaluator is None:
+            return np.empty(0)
+        returns = self._evaluator(episodes)
+        self._trainer.monitor.on_evaluation(self._trainer.steps, returns)
+        return returns
+
+    def end(self, returns: np.ndarray, resumable: bool = True) -> TrainResult:
+        result = self._result(returns, complete=resumable and self._trainer.done)
+        self._save(result, resumable)
+        if self._folder is not None:
+            self._folder.write_result(dataclasses.asdict(result))
+        return result
+
+    def _result(self, returns: np.ndarray, complete: bool) -> TrainResult:
+        return TrainResult(
+            steps=self._trainer.steps,
+            updates=self._trainer.updates,
+            seconds=time.perf_counter() - self._started,
+            eval_return=float(returns.mean()) if len(returns) else None,
+            eval_episodes=len(returns),
+            complete=complete,
+        )
+
+    def _save(self, result: TrainResult, resumable: bool = True) -> None:
+        if self._folder is None:
+            return
+        state, trainer = dataclasses.asdict(result), self._trainer
+        if resumable:
+            self._events.flush()
+            state["events"] = self._folder.event_sizes()
+            state |= {"monitor": trainer.monitor.get_state(), "trainer": trainer.get_state()}
+        self._saves.write(self._checkpoint, state, trainer.replay if resumable else None)
+
+    def _restore(self, point: SavePoint) -> None:
+        trainer, state = self._trainer, point.state
+        point.restore(self._agent, **self._others)
+        if trainer.replay is not None:
+            trainer.replay.restore(point.replay_segments())
+        trainer.steps, trainer.updates = state["steps"], state["updates"]
+        trainer.monitor.set_state(state["monitor"])
+        trainer.set_state(state["trainer"])
+        self._started -= state["seconds"]

@@ -1,0 +1,92 @@
+"""Evaluates the save points of a run, and remembers the results in it."""
+
+import contextlib
+import dataclasses
+import json
+import os
+import zlib
+from typing import Any
+
+import numpy as np
+import tensorflow_probability as tfp
+from absl import logging
+
+from tfa_ext.training import documents
+from tfa_ext.training.evaluation import Evaluator
+from tfa_ext.training.save_points import SavePoint
+from tfa_ext.training.settings import check_count, derive_seeds
+from tfa_ext.training.stored_runs import StoredRun
+
+FOLDER = "evaluations"
+MAX_EPISODES = 1_000_000
+_GYMNASIUM_ROWS, _GRAPH_ROWS = 20, 4096
+
+
+@dataclasses.dataclass(frozen=True)
+class Evaluation:
+    """A save point's mean greedy return, with its 95% confidence interval."""
+
+    steps: int
+    eval_return: float
+    low: float
+    high: float
+    episodes: int
+    cached: bool
+
+
+def evaluate_run(
+    logdir: str | os.PathLike[str],
+    *,
+    episodes: int = 20,
+    save: str | int = "last",
+    seed: int = 0,
+    env: str | None = None,
+) -> list[Evaluation]:
+    """What `tfa-ext evaluate` does. `save` is `"last"`, `"best"`, `"all"` or a number of steps.
+
+    Every save point meets the same episodes, which no run trains on.
+    """
+    check_count("episodes", episodes, least=2, most=MAX_EPISODES)
+    check_count("seed", seed, least=0)
+    run = StoredRun(logdir)
+    last = run.save_point("last" if save == "all" else save)
+    settings: dict[str, Any] = {"env": run.env_name(env), "episodes": episodes, "seed": seed}
+    results, agent = [], None
+    for point in run.saves() if save == "all" else [last]:
+        key = {**settings, "weights": point.checksums}
+        digest = zlib.crc32(json.dumps(key, sort_keys=True).encode())
+        path = run.path / FOLDER / f"{point.path.name}-{digest:08x}.json"
+        stored = documents.read(path) if path.is_file() else {}
+        if cached := stored.get("settings") == key:
+            returns = np.array(stored["returns"])
+        else:
+            agent = agent or run.new_agent()
+            returns = _play(run, agent, point, **settings)
+            try:
+                path.parent.mkdir(exist_ok=True)
+                documents.write(path, {"settings": key, "returns": returns.tolist()})
+            except OSError as error:
+                logging.warning("the evaluation is not stored: %s", error)
+        results.append(Evaluation(point.steps, *confidence_interval(returns), episodes, cached))
+    return results
+
+
+def confidence_interval(values: np.ndarray) -> tuple[float, float, float]:
+    """The mean, and the ends of its 95% interval by Student's t."""
+    student = tfp.distributions.StudentT(np.float64(len(values) - 1), 0, 1)
+    margin = float(student.quantile(0.975)) * values.std(ddof=1) / np.sqrt(len(values))
+    return float(values.mean()), float(values.mean() - margin), float(values.mean() + margin)
+
+
+def unseen_seed(seed: int) -> int:
+    """An environment's seed from a part of the stream that training and collecting leave alone."""
+    return derive_seeds(seed, 8)[-1]
+
+
+def _play(
+    run: StoredRun, agent: Any, point: SavePoint, env: str, episodes: int, seed: int
+) -> np.ndarray:
+    point.restore(agent)
+    rows = min(episodes, _GRAPH_ROWS if env.startswith(("tf/", "bandit/")) else _GYMNASIUM_ROWS)
+    with contextlib.closing(run.environment(agent, rows, unseen_seed(seed), env)) as source:
+        return Evaluator(run.greedy_policy(agent), source)(episodes)[:episodes]
