@@ -21,6 +21,7 @@ bench: $(VENV)/.installed-mujoco peers
 	$(VENV)/bin/python benchmarks/sac_speed.py
 	$(VENV)/bin/python benchmarks/variant_speed.py
 	$(VENV)/bin/python benchmarks/environment_speed.py
+	$(VENV)/bin/python benchmarks/save_cost.py
 
 # Stock cannot write records on NumPy 2.
 bench-records:

@@ -61,12 +61,15 @@ def plot_action_maps(experience: Experience) -> Any:
     pairs = [(a, o) for a in actions[: _MAX_PAIRS // len(observations)] for o in observations]
     if total > MAX_MAPS:
         pairs.sort(key=lambda pair: -measures.mutual_information(measures.joint_counts(*pair)))
-    figure, panels = _grid(min(total, MAX_MAPS), 4 if total % 3 and total < 9 else 3, (3.6, 2.9))
+    figure, panels = _grid(min(total, MAX_MAPS), 2 if total == 4 else 3, (3.6, 2.9))
+    from matplotlib.colors import PowerNorm
+
+    scale = PowerNorm(0.5, 0, 1)  # A policy that spreads over many bins would be all dark.
     for panel, (action, observation) in zip(panels, pairs, strict=False):
         counts = measures.joint_counts(action, observation)
         with np.errstate(invalid="ignore"):
             shares = np.ma.masked_invalid(counts / counts.sum(0))
-        mesh = panel.pcolormesh(observation.edges, action.edges, shares, vmin=0, vmax=1, norm=None)
+        mesh = panel.pcolormesh(observation.edges, action.edges, shares, norm=scale)
         _label(panel.xaxis, observation)
         _label(panel.yaxis, action)
     figure.colorbar(mesh, ax=panels, label="Share of the column's steps", fraction=0.03, aspect=30)

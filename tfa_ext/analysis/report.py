@@ -138,6 +138,8 @@ def _sections(runs: dict[str, StoredRun], env: str | None) -> Iterator[str | _Pi
                 f"How far the policies differ, on the observations of {name}.",
                 figures.plot_divergences(policies, experience),
             )
+    if len(saved) > _MAX_DETAILED:
+        yield f"Only the first {_MAX_DETAILED} of {len(saved)} policies are drawn"
 
 
 def _policy_pictures(agent: Any, experience: Experience, prefix: str) -> Iterator[_Picture]:
