@@ -7,7 +7,9 @@ py_library(
     name = "base",
     srcs = [
         "tfa_ext/__init__.py",
+        "tfa_ext/_errors.py",
         "tfa_ext/_keras.py",
+        "tfa_ext/_startup.py",
     ],
     data = ["tfa_ext/py.typed"],
     imports = ["."],

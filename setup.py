@@ -22,6 +22,7 @@ setup(
         "gymnasium>=1.0",
         "numpy>=1.23,<2.6",  # TensorFlow does not import on 2.6.
         "pillow",
+        "scipy",
         # TF-Agents imports distutils, which setuptools supplies from Python 3.12.
         "setuptools; python_version >= '3.12'",
         # TensorBoard 2.15 imports pkg_resources, which setuptools 81 retires.
@@ -35,9 +36,11 @@ setup(
     ],
     extras_require={
         "analysis": ["matplotlib>=3.7", "scikit-learn"],
+        "distributed": ["distributed"],
         "mujoco": ["gymnasium[mujoco]"],
         "test": [
             "ai-edge-litert",
+            "distributed",
             "hypothesis",
             "matplotlib>=3.7",
             "pandas",

@@ -97,13 +97,17 @@ def test_a_damaged_newest_save_costs_only_the_steps_since_the_one_before(whole, 
     assert RunFolder(copy).resume_point().number == 4
     assert train(copy).eval_return == RunFolder(whole).read_result()["eval_return"]
     assert same(variables(copy), variables(whole))
+    assert train(copy, steps=1100).steps == 1100
 
 
-def test_a_run_with_no_whole_save_is_left_as_it_is(copy):
-    shutil.rmtree(copy / "replay")
+@pytest.mark.parametrize("lost", ["replay/*", "replay/4-*"])
+def test_whole_weights_are_not_given_up_for_a_lost_buffer(copy, lost):
+    for path in copy.glob(lost):
+        path.unlink()
     before = contents(copy)
-    with pytest.raises(ValueError, match=r"no whole save point.*replay"):
-        train(copy)
+    assert train(copy).steps == 1000
+    with pytest.raises(ValueError, match="cannot go on without its replay buffer"):
+        train(copy, steps=2000)
     assert contents(copy) == before
 
 
@@ -180,6 +184,10 @@ def test_offline_and_bandit_runs_resume(tmp_path):
     for name, steps in (("a", 200), ("a", 400), ("b", 400)):
         train(tmp_path / name, steps=steps, **options)
     assert same(*(state(training.load_agent(tmp_path / name)) for name in "ab"))
+    shutil.rmtree(tmp_path / "data")
+    training.collect("tf/Pendulum", tmp_path / "data", steps=100, seed=1)
+    with pytest.raises(ValueError, match="not those that this run was started on"):
+        train(tmp_path / "a", steps=600, **options)
     for steps in (320, 640):
         assert training.train_bandit("bandit/Linear", tmp_path / "c", steps=steps).steps == steps
     steps, regret = np.transpose(read_events(tmp_path / "c")["regret/cumulative"])

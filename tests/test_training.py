@@ -26,7 +26,7 @@ from tf_agents.policies.greedy_policy import GreedyPolicy
 from tf_agents.specs import BoundedTensorSpec
 from tf_agents.trajectories import time_step as ts
 
-from tfa_ext import environments, training
+from tfa_ext import analysis, environments, training
 from tfa_ext.training.run_folder import RunFolder
 
 SMALL = {"batch_size": 16, "warmup_steps": 50}
@@ -104,6 +104,7 @@ def test_a_nan_reward_ends_the_run_with_sound_weights_saved(jit_compile, tmp_pat
     assert same(weights(agent), weights(restored))
     assert all(np.isfinite(values).all() for values in weights(restored))
     assert not json.loads((tmp_path / "result.json").read_text())["complete"]
+    assert "the reward of the batch" in analysis.find_problems(tmp_path)[0].evidence
 
 
 def test_an_in_graph_environment_with_stock_networks():

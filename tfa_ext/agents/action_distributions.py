@@ -89,6 +89,16 @@ def target_entropy(action_spec: Any) -> float:
     return total
 
 
+def spread_outputs(action_spec: Any) -> np.ndarray:
+    """Which of the default distribution's outputs the greedy action does not depend on."""
+    heads = ((spec, action_distribution(spec).size) for spec in tf.nest.flatten(action_spec))
+    return np.concatenate([(np.arange(n) >= n // 2) & _has_spread(spec) for spec, n in heads])
+
+
+def _has_spread(spec: Any) -> bool:
+    return spec.dtype.is_floating and not is_simplex(spec)
+
+
 def _has_bounds(spec: Any) -> list[np.ndarray]:
     sides = (getattr(spec, side, np.inf) for side in ("minimum", "maximum"))
     return [np.abs(np.asarray(side, np.float64)) < _LARGEST_BOUND for side in sides]
@@ -138,7 +148,7 @@ def _default_head(path: str, spec: Any) -> ActionHead:
 
 def _deterministic_head(head: ActionHead, spec: Any) -> ActionHead:
     """The greedy action of `head`, without the outputs that give its spread."""
-    has_spread = spec.dtype.is_floating and not is_simplex(spec)
+    has_spread = _has_spread(spec)
 
     def build(outputs: tf.Tensor) -> Any:
         greedy = head.build(tf.concat([outputs, outputs], -1) if has_spread else outputs).mode()

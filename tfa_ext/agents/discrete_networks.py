@@ -7,7 +7,6 @@ from tf_agents.networks import network
 from tf_agents.trajectories.time_step import StepType
 
 from tfa_ext.agents import update_scope
-from tfa_ext.agents.categorical import MultiCategorical
 from tfa_ext.agents.masks import ActionMask
 from tfa_ext.utils import autograph
 
@@ -59,13 +58,7 @@ class MaskedActor(_Adapter):
         if self._mask.given and update_scope.current() is None:
             ended = tf.equal(step_type, StepType.LAST) if tf.is_tensor(step_type) else False
             self._mask.require_a_choice(observation, ended)
-        leaves = tf.nest.flatten(distributions)
-        masks = self._mask.by_leaf(observation)
-        for index, (spec, legal) in enumerate(zip(self._leaf_specs, masks, strict=True)):
-            if spec.dtype.is_integer:
-                choices = MultiCategorical.convert(leaves[index], spec)
-                leaves[index] = choices if legal is None else choices.masked(legal)
-        return tf.nest.pack_sequence_as(distributions, leaves), network_state
+        return self._mask.restrict(distributions, observation), network_state
 
 
 class TableCritic(_Adapter):

@@ -18,7 +18,6 @@ from tfa_ext.agents.sac_agent import SacAgent
 from tfa_ext.utils import nests, rng
 
 PRECISIONS = ("float32", "bfloat16")
-MAX_LAYER_WIDTH = 16_384
 _CQL_DEFAULTS = {
     "cql_alpha": 1.0,
     "num_cql_samples": 10,
@@ -122,12 +121,7 @@ def _check_specs(time_step_spec: Any, action_spec: Any) -> None:
 
 
 def _check_settings(hidden: Sequence[int], learning_rate: Any, precision: str) -> None:
-    if not isinstance(hidden, Sequence) or not all(
-        isinstance(n, numbers.Integral) and 0 < int(n) <= MAX_LAYER_WIDTH for n in hidden
-    ):
-        raise ValueError(
-            f"hidden: expected layer widths from 1 to {MAX_LAYER_WIDTH}, got {hidden!r}"
-        )
+    networks.check_widths(hidden)
     if isinstance(learning_rate, numbers.Real) and not 0 < float(learning_rate) < np.inf:
         raise ValueError(f"learning_rate: expected a positive number, got {learning_rate}")
     if precision not in PRECISIONS:

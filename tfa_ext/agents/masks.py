@@ -8,7 +8,7 @@ import numpy as np
 import tensorflow as tf
 
 from tfa_ext.agents import update_scope
-from tfa_ext.agents.categorical import choice_counts, one_hot, sum_by_element
+from tfa_ext.agents.categorical import MultiCategorical, choice_counts, one_hot, sum_by_element
 from tfa_ext.utils import nests
 
 KEY = "action_mask"
@@ -72,6 +72,15 @@ class ActionMask:
         legal, ends = self.legal(observation), itertools.accumulate(self._widths)
         spans = zip(self._widths, ends, strict=True)
         return [legal[..., end - width : end] if width else None for width, end in spans]
+
+    def restrict(self, distributions: Any, observation: Any) -> Any:
+        """Gives each integer leaf a `MultiCategorical` over its legal choices."""
+        leaves, masks = tf.nest.flatten(distributions), self.by_leaf(observation)
+        for index, (spec, legal) in enumerate(zip(self._action_specs, masks, strict=True)):
+            if spec.dtype.is_integer:
+                choices = MultiCategorical.convert(leaves[index], spec)
+                leaves[index] = choices if legal is None else choices.masked(legal)
+        return tf.nest.pack_sequence_as(distributions, leaves)
 
     def lost_entropy(self, observation: Any) -> Any:
         """By how much the mask lowers the entropy of a uniform policy, for each row."""

@@ -2,6 +2,7 @@
 
 import itertools
 import math
+import numbers
 import zlib
 from collections.abc import Sequence
 from typing import Any
@@ -18,6 +19,7 @@ from tfa_ext.agents.distributions import Product
 from tfa_ext.utils import autograph, nests
 from tfa_ext.utils.simplex import is_simplex
 
+MAX_LAYER_WIDTH = 16_384
 # Rows of factors by which a critic values pairs of discrete elements.
 _PAIR_FACTORS = 4
 
@@ -111,8 +113,12 @@ class ActorNetwork(_BuiltNetwork):
     def call(self, observation: Any, network_state: Any = (), training: bool = False) -> Any:
         outputs = self.mlp(self.encoder(observation))
         outer_shape = _outer_shape(observation, self.input_tensor_spec)
-        joint = self._build_distribution(_unfold(outputs, outer_shape, outputs.shape[1:]))
-        return joint.parts if isinstance(joint, Product) else joint, network_state
+        return self.distributions(_unfold(outputs, outer_shape, outputs.shape[1:])), network_state
+
+    def distributions(self, outputs: tf.Tensor) -> Any:
+        """Those of the action's leaves, from the last layer's outputs."""
+        joint = self._build_distribution(outputs)
+        return joint.parts if isinstance(joint, Product) else joint
 
 
 class CriticNetwork(_BuiltNetwork):
@@ -157,6 +163,16 @@ class CriticNetwork(_BuiltNetwork):
         )
         outer_shape = _outer_shape(observation, observation_spec)
         return _unfold(self.mlp(rows), outer_shape, self._output_spec.shape), network_state
+
+
+def check_widths(hidden: Any) -> None:
+    """Raises ValueError unless these are layer widths."""
+    if not isinstance(hidden, Sequence) or not all(
+        isinstance(n, numbers.Integral) and 0 < int(n) <= MAX_LAYER_WIDTH for n in hidden
+    ):
+        raise ValueError(
+            f"hidden: expected layer widths from 1 to {MAX_LAYER_WIDTH}, got {hidden!r}"
+        )
 
 
 def xla_is_faster(networks: Sequence[Any], rows: int) -> bool:

@@ -18,6 +18,14 @@ def new_counter(name: str) -> tf.Variable:
     return tf.Variable(0, dtype=tf.int64, trainable=False, name=name, aggregation=once)
 
 
+def greedy_action(distribution: Any, spec: Any) -> tf.Tensor:
+    """The mode of one leaf's distribution."""
+    action = distribution.mode()
+    if spec.dtype.is_floating and hasattr(spec, "minimum"):  # Rounding can pass a bound.
+        return tf.clip_by_value(action, spec.minimum, spec.maximum)
+    return action
+
+
 class SeededActorPolicy(actor_policy.ActorPolicy):
     """An `ActorPolicy` whose actions are a function of `seed` and the number of calls."""
 

@@ -32,7 +32,10 @@ def find_problems(logdir: str | os.PathLike[str]) -> list[Finding]:
     run = StoredRun(logdir)
     curves = read_curves(run.path)
     series = {tag: curve.values for tag, curve in curves.items() if len(curve.values)}
-    found = list(_no_progress(series.get("eval/return", np.empty(0))))
+    found: list[Finding] = list(_no_progress(series.get("eval/return", np.empty(0))))
+    if error := (run.read_result() or {}).get("error"):
+        advice = "Mend that, then repeat the command. After NaN or overflow, lower --learning-rate."
+        found.insert(0, Finding("Training stopped with an error", f"It was {error!r}.", advice))
     if len(series.get("sac/entropy", ())) >= _MIN_POINTS:
         own_target = run.settings.get("agent", {}).get("target_entropy") is not None
         found += _entropy_collapsed(series, run.specs[1], own_target)

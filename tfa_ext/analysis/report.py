@@ -123,11 +123,11 @@ def _sections(runs: dict[str, StoredRun], env: str | None) -> Iterator[str | _Pi
         "lowest to the highest.",
         figures.plot_learning_curves({g: [runs[n].path for n in ns] for g, ns in groups.items()}),
     )
-    saved = {name: run for name, run in runs.items() if run.saves() and "agent" in run.settings}
+    saved = {name: run for name, run in runs.items() if run.saves() and run.describes_agent}
     for number, (name, run) in enumerate(itertools.islice(saved.items(), _MAX_DETAILED), 1):
         point, agent = run.save_point(), run.new_agent()
         point.restore(agent)
-        policy = run.greedy_policy(agent) if run.is_bandit else agent.policy
+        policy = run.greedy_policy(agent) if run.is_bandit else agent.collect_policy
         with contextlib.closing(run.environment(agent, _ENVS, unseen_seed(1), env)) as source:
             experience = play(policy, source)
         yield f"The policy of {name}, at step {point.steps:,}"
@@ -138,8 +138,11 @@ def _sections(runs: dict[str, StoredRun], env: str | None) -> Iterator[str | _Pi
                 f"How far the policies differ, on the observations of {name}.",
                 figures.plot_divergences(policies, experience),
             )
-    if len(saved) > _MAX_DETAILED:
-        yield f"Only the first {_MAX_DETAILED} of {len(saved)} policies are drawn"
+    if (drawn := min(len(saved), _MAX_DETAILED)) < len(runs):
+        yield (
+            f"{drawn} of {len(runs)} policies are drawn: the first {_MAX_DETAILED} that have a "
+            "save point and settings that describe the agent"
+        )
 
 
 def _policy_pictures(agent: Any, experience: Experience, prefix: str) -> Iterator[_Picture]:
@@ -173,8 +176,9 @@ def _comparable(runs: dict[str, StoredRun]) -> dict[str, Any]:
         points = {f"step {point.steps:,}": (first, point) for point in first.saves()}
     policies = {}
     for name, (run, point) in list(points.items())[-_MAX_POLICIES:]:
-        point.restore(agent := run.new_agent())
-        policies[name] = agent.policy
+        with contextlib.suppress(FileNotFoundError):  # A run that is going has dropped it.
+            point.restore(agent := run.new_agent())
+            policies[name] = agent.policy
     return policies
 
 
@@ -188,7 +192,11 @@ def _overview(runs: dict[str, StoredRun]) -> str:
             settings.get("env", {}).get("name", ""),
             settings.get("train", {}).get("seed", ""),
             f"{run.save_point().steps:,}" if run.saves() else "",
-            "not finished" if score is None else f"{score:.5g}",
+            f"{score:.5g}"
+            if score is not None
+            else "none"
+            if result.get("complete")
+            else "not finished",
         )
         rows.append("<tr>" + "".join(f"<td>{html.escape(str(cell))}" for cell in cells))
     return f"<table>{''.join(rows)}</table>"
@@ -202,5 +210,5 @@ def _findings(name: str, findings: list[Finding]) -> str:
             f"{html.escape(finding.evidence)}<br><i>Try:</i> {html.escape(finding.advice)}</p>"
             for finding in findings
         )
-        or f"<p>{name}: nothing wrong was found.</p>"
+        or f"<p>{name}: no check found a fault. Each needs five points of its curve.</p>"
     )

@@ -2,15 +2,17 @@
 
 import argparse
 import json
+import os
 import sys
 from collections.abc import Sequence
 from typing import NoReturn
 
-from tfa_ext.cli import collect, console, evaluate, export, inspect, report, salvage, train
+from tfa_ext import _errors, _startup
+from tfa_ext.cli import collect, evaluate, evolve, export, inspect, report, salvage, sweep, train
 
 _COMMANDS = {
     module.__name__.rpartition(".")[2]: module
-    for module in (train, evaluate, report, export, collect, inspect, salvage)
+    for module in (train, evaluate, report, export, sweep, evolve, collect, inspect, salvage)
 }
 
 
@@ -23,9 +25,12 @@ def main(argv: Sequence[str] | None = None) -> int:
     """Runs one command and returns its exit status."""
     args = _parser().parse_args(argv)
     command = _COMMANDS[args.command]
+    # As with `python -m`, so that `my_module:MyEnv-v0` finds a file in the current folder.
+    sys.path.append(os.getcwd())
     try:
-        with console.stdout_to_stderr():
-            console.load_library(args.traceback)
+        with _startup.redirect(1, 2):  # Keeps whatever an environment prints out of the result.
+            if not args.traceback:
+                _startup.import_quietly()
             outcome = command.run(args)
     except KeyboardInterrupt:
         print("tfa-ext: interrupted", file=sys.stderr)
@@ -33,7 +38,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     except Exception as error:
         if args.traceback:
             raise
-        print(f"tfa-ext: error: {console.one_line(error)}", file=sys.stderr)
+        cause = _errors.one_line(error, " (--traceback shows where)")
+        print(f"tfa-ext: error: {cause}", file=sys.stderr)
         return 1
     print(json.dumps(outcome) if args.json else command.describe(outcome))
     return 0

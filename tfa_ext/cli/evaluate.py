@@ -38,6 +38,13 @@ def describe(outcome: dict[str, Any]) -> str:
     return "\n".join(
         f"Step {save['steps']:,}: return {save['eval_return']:.5g} (95% interval "
         f"{save['low']:.5g} to {save['high']:.5g}, {save['episodes']} episodes"
-        f"{', stored earlier' if save['cached'] else ''})"
+        f"{', stored earlier' if save['cached'] else ''})" + _half(save["selected_half"])
         for save in outcome["saves"]
     )
+
+
+def _half(returns: list[float] | None) -> str:
+    if not returns:
+        return ""
+    mean = sum(returns) / len(returns)
+    return f"; the selected half {mean:.5g}, from {min(returns):.5g} to {max(returns):.5g}"

@@ -12,7 +12,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     """Declares the command's flags."""
     parser.add_argument("run", metavar="RUN", help="a run folder")
     parser.add_argument("--out", metavar="DIR", help="where the models go (RUN/export)")
-    parser.add_argument("--format", choices=_FORMATS, help="only this one (both)")
+    parser.add_argument(
+        "--format", choices=_FORMATS, help="only this one (both; for a bandit, saved_model)"
+    )
     flags.declare(parser, flags.SAVE)
 
 
@@ -23,7 +25,7 @@ def run(args: argparse.Namespace) -> dict[str, Any]:
     return training.export_run(
         args.run,
         args.out or f"{args.run}/export",
-        formats=[args.format] if args.format else _FORMATS,
+        formats=[args.format] if args.format else None,
         **flags.given(args, flags.SAVE),
     )
 

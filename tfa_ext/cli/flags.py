@@ -3,7 +3,7 @@
 import argparse
 import re
 import zlib
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +12,11 @@ Options = Mapping[str, tuple[Any, str]]
 
 SAVE: Options = {"save": (str, "the save point: last, best, or its number of steps (last)")}
 ENV: Options = {"env": (str, "the environment (the run's own, unless that imports a module)")}
-_NOT_IN_NAMES = ("seed", "steps", "save_interval", "keep")
+PARALLEL: Options = {
+    "workers": (int, "local processes to spread the work over (none: this one does it)"),
+    "scheduler": (str, "the address of a Dask scheduler to spread it over"),
+}
+_NOT_IN_NAMES = ("seed", "steps", "generations", "save_interval", "keep")
 
 
 def declare(parser: argparse.ArgumentParser, options: Options) -> None:
@@ -24,14 +28,14 @@ def declare(parser: argparse.ArgumentParser, options: Options) -> None:
         parser.add_argument(f"--{name.replace('_', '-')}", help=text, **how)
 
 
-def given(args: argparse.Namespace, options: Options) -> dict[str, Any]:
+def given(args: argparse.Namespace, options: Iterable[str]) -> dict[str, Any]:
     """The options that the user set."""
     return {name: value for name in options if (value := getattr(args, name)) is not None}
 
 
-def run_folder(args: argparse.Namespace, options: dict[str, Any]) -> Path:
+def run_folder(args: argparse.Namespace, options: dict[str, Any], prefix: str = "") -> Path:
     """`--logdir`, or a name that the same command gives again, so that it resumes."""
     name = re.sub(r"[^\w.-]+", "_", args.env) + f"-seed{options.get('seed', 0)}"
     if fixed := sorted(item for item in options.items() if item[0] not in _NOT_IN_NAMES):
         name += f"-{zlib.crc32(repr(fixed).encode()):08x}"
-    return Path(args.logdir or f"runs/{name}").expanduser()
+    return Path(args.logdir or f"runs/{prefix}{name}").expanduser()

@@ -31,17 +31,22 @@ def describe(outcome: dict[str, Any]) -> str:
             "return " + ", ".join(f"{k}: {_cell(v)}" for k, v in outcome["returns"].items())
         )
     lines += [f"made with {json.dumps(made)}" for made in outcome["metadata"].values() if made]
-    table = [["leaf", "spec", "min", "max", "NaN", "inf"]]
-    table += [[_cell(path), *map(_cell, leaf.values())] for path, leaf in outcome["leaves"].items()]
-    widths = [max(map(len, column)) for column in zip(*table, strict=True)]
-    lines += ["", *("  ".join(map(str.ljust, row, widths)).rstrip() for row in table)]
-    return "\n".join([*lines, "", "Every checksum is right."])
+    rows = [["leaf", "spec", "min", "max", "NaN", "inf"]]
+    rows += [[path, *leaf.values()] for path, leaf in outcome["leaves"].items()]
+    return "\n".join([*lines, "", *table(rows), "", "Every checksum is right."])
+
+
+def table(rows: list[list[Any]]) -> list[str]:
+    """The rows as lines, with their columns aligned."""
+    cells = [list(map(_cell, row)) for row in rows]
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    return ["  ".join(map(str.ljust, row, widths)).rstrip() for row in cells]
 
 
 def findings(found: list[dict[str, str]]) -> str:
     """A run's findings, for a person to read."""
     texts = [f"{f['title']}. {f['evidence']}\n  Try: {f['advice']}" for f in found]
-    return "\n".join(texts) or "Nothing wrong was found."
+    return "\n".join(texts) or "No check found a fault. Each needs five points of its curve."
 
 
 def _cell(value: Any) -> str:

@@ -2,8 +2,6 @@
 
 import argparse
 import dataclasses
-import functools
-import inspect
 import shlex
 import sys
 from pathlib import Path
@@ -12,18 +10,18 @@ from typing import Any
 from tfa_ext.cli import flags
 
 
-def _widths(text: str) -> list[int]:
+def widths(text: str) -> list[int]:
+    """Parses layer widths."""
     try:
         return [int(width) for width in text.split(",")]
     except ValueError:
         raise argparse.ArgumentTypeError(f"expected widths such as 256,256, got {text!r}") from None
 
 
-_BANDIT_AGENTS = ("linucb", "lints", "neural")
-_OPTIONS: flags.Options = {
+OPTIONS: flags.Options = {
     "steps": (int, "environment transitions to train for (100000; 20000 on a bandit)"),
     "seed": (int, "the same seed gives the same run (0)"),
-    "hidden": (_widths, "layer widths of the actor and the critics (256,256)"),
+    "hidden": (widths, "layer widths of the actor and the critics (256,256)"),
     "batch_size": (int, "transitions per update (256)"),
     "learning_rate": (float, "Adam's learning rate (0.001)"),
     "gamma": (float, "discount per step (0.99)"),
@@ -59,10 +57,15 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     parser.add_argument(
         "--agent",
-        choices=("sac", "cql", *_BANDIT_AGENTS),
+        choices=("sac", "cql", "linucb", "lints", "neural"),
         help="(sac; cql with a dataset; linucb on a bandit)",
     )
-    flags.declare(parser, _OPTIONS)
+    flags.declare(parser, OPTIONS)
+
+
+def given(args: argparse.Namespace) -> dict[str, Any]:
+    """The settings that the user set."""
+    return flags.given(args, [*OPTIONS, "agent"])
 
 
 def run(args: argparse.Namespace) -> dict[str, Any]:
@@ -70,16 +73,11 @@ def run(args: argparse.Namespace) -> dict[str, Any]:
     from tfa_ext import training
 
     training.tune_threads()
-    options = flags.given(args, _OPTIONS)
-    logdir = flags.run_folder(args, options | ({"agent": args.agent} if args.agent else {}))
-    agent = args.agent or ("linucb" if args.env.startswith("bandit/") else None)
-    train: Any = functools.partial(training.train_sac, agent=agent)
-    if agent in _BANDIT_AGENTS:
-        train = functools.partial(training.train_bandit, agent=agent)
-        if unused := sorted(set(options).difference(inspect.signature(train).parameters)):
-            raise ValueError(f"--{unused[0].replace('_', '-')} is for SAC, not for {agent}")
+    logdir = flags.run_folder(args, given(args))
     try:
-        result = train(args.env, args.logdir or logdir, progress=True, **options)
+        result = training.train_by_name(
+            args.env, args.logdir or logdir, progress=True, **given(args)
+        )
     except training.Interrupted as interrupt:
         result = interrupt.result
     return {**dataclasses.asdict(result), "logdir": str(logdir)}
@@ -92,8 +90,12 @@ def describe(outcome: dict[str, Any]) -> str:
     if outcome["eval_return"] is not None:
         episodes = f"greedy, {outcome['eval_episodes']} unseen episodes"
         lines.append(f"Return: {outcome['eval_return']:.5g} ({episodes})")
+    return "\n".join([*lines, curves(outcome["logdir"])])
+
+
+def curves(logdir: str) -> str:
+    """The command that shows a folder in TensorBoard."""
     # The one beside this Python, since its environment may not be on the PATH.
     tensorboard = Path(sys.executable).with_name("tensorboard")
     program = str(tensorboard) if tensorboard.exists() else "tensorboard"
-    lines.append(f"Curves: {shlex.join([program, '--logdir', outcome['logdir']])}")
-    return "\n".join(lines)
+    return f"Curves: {shlex.join([program, '--logdir', logdir])}"

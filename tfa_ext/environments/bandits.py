@@ -4,7 +4,7 @@
 and evaluation can face the same problem with different data.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -46,6 +46,16 @@ class KnownBandit(BanditTFEnvironment):
         """What each action loses, in expectation, against the best arm."""
         rewards = self.expected_rewards(observation)
         return tf.reduce_max(rewards, -1) - tf.gather(rewards, action, batch_dims=1)
+
+    def play_together(self, choose: Callable[[Any], tf.Tensor]) -> tf.Tensor:
+        """The rewards of several players, who share a round's contexts and its noise.
+
+        `choose` maps the contexts to `[players, rows]` arms. The time step is left as it is.
+        """
+        context = self._draw_context()
+        arms = tf.transpose(choose(context))
+        means = tf.gather(self.expected_rewards(context), arms, batch_dims=1)
+        return self._draw_reward(tf.transpose(means))
 
     def _draw_context(self) -> Any:
         raise NotImplementedError

@@ -31,7 +31,7 @@ class EpisodicEnvironment(stateful.StatefulEnvironment):
         if max_episode_steps is not None and max_episode_steps < 1:
             raise ValueError(f"max_episode_steps: expected 1 or more, got {max_episode_steps}")
         super().__init__(time_step_spec, action_spec, batch_size, seed)
-        self._max_episode_steps = max_episode_steps
+        self.max_episode_steps = max_episode_steps
         self._resets = tf.Variable(0, dtype=tf.int64, trainable=False, name="resets")
         self._elapsed = tf.Variable(
             tf.zeros([batch_size], tf.int32), trainable=False, name="elapsed"
@@ -91,10 +91,10 @@ class EpisodicEnvironment(stateful.StatefulEnvironment):
         if terminated is not None:
             last = terminated
             discount = tf.cast(restart | ~terminated, discount.dtype)
-        if self._max_episode_steps is not None:  # A time limit leaves the discount at 1.
+        if self.max_episode_steps is not None:  # A time limit leaves the discount at 1.
             elapsed = _where(restart, tf.zeros(restart.shape, tf.int32), self._elapsed + 1)
             changes.append((self._elapsed, elapsed))
-            out_of_time = elapsed >= self._max_episode_steps
+            out_of_time = elapsed >= self.max_episode_steps
             last = out_of_time if terminated is None else last | out_of_time
         first, mid, end = (self._rows(spec.step_type, kind) for kind in range(3))
         step_type = _where(restart, first, _where(last, end, mid))

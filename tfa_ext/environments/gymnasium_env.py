@@ -52,9 +52,12 @@ class GymnasiumBatch(py_environment.PyEnvironment):
     def action_spec(self) -> Any:
         return self._action_spec
 
-    def seed(self, seed: int | None) -> None:
-        """Takes effect on each row's next reset."""
-        self._seeds = [None if seed is None else int(seed) + i for i in range(len(self.envs))]
+    def seed(self, seed: Any) -> None:
+        """One seed to count up from, or one per row. It takes effect on each row's next reset."""
+        rows = len(self.envs)
+        if seed is not None and not np.ndim(seed):
+            seed = range(int(seed), int(seed) + rows)
+        self._seeds: list[Any] = [None] * rows if seed is None else list(map(int, seed))
 
     def get_info(self) -> list[dict[str, Any]]:
         """The latest `info` of each row."""

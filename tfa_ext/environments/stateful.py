@@ -79,6 +79,10 @@ class StatefulEnvironment(TFEnvironment, tf.Module):
         self._compiled_step = tf.function(self._step_and_store, signature, autograph=False)
         self._eager_step: Any = None
 
+    def reseed(self, seed: int) -> None:
+        """Starts the random stream that a new environment with this seed has."""
+        self._random_stream.assign(rng.first_counter(seed, 0))
+
     def flush(self) -> None:
         """Raises the error for a bad action under XLA, which otherwise waits for the next call."""
         self._xla_relay.deliver()

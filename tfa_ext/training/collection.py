@@ -3,8 +3,10 @@
 import contextlib
 import importlib.metadata
 import os
+import tempfile
 from collections.abc import Iterator, Mapping
-from typing import Any
+from concurrent import futures
+from typing import Any, NamedTuple
 
 import numpy as np
 import tensorflow as tf
@@ -15,18 +17,31 @@ from tf_agents.trajectories.time_step import StepType
 from tf_agents.trajectories.trajectory import Trajectory
 
 from tfa_ext import agents, environments
+from tfa_ext.training import parallel, shard_sets
 from tfa_ext.training.hparams import storable
 from tfa_ext.training.rollout import rollout
 from tfa_ext.training.settings import MAX_ROWS, check_count, derive_seeds
 from tfa_ext.training.stored_runs import StoredRun, load_agent
 from tfa_ext.training.trainer import check_environment
 from tfa_ext.utils import RecordWriter
-from tfa_ext.utils.records import files, spec_file
+from tfa_ext.utils.records import files
 
-FILE_NAME = "steps.tfrecord"
-
+_SHARD_STEPS = 20_000  # Per environment. Each shard's last episodes are cut short.
+_MAX_SHARDS = 100_000
 _BLOCK_BYTES = 8 << 20
 _BLOCK_LENGTH = 500
+
+
+class _Shard(NamedTuple):
+    """All that decides one shard's records."""
+
+    path: str
+    number: int
+    steps: int
+    run: str | None
+    env_options: Mapping[str, Any]
+    writer_options: Mapping[str, Any]
+    plan: dict[str, Any]  # Of the whole dataset, and stored with each shard.
 
 
 def collect(
@@ -40,6 +55,8 @@ def collect(
     num_envs: int = 1,
     seed: int = 0,
     env_options: Mapping[str, Any] | None = None,
+    shard_steps: int | None = None,
+    executor: futures.Executor | None = None,
     progress: bool = False,
     **writer_options: Any,
 ) -> int:
@@ -51,67 +68,98 @@ def collect(
     `env_options` go to `load`; by default they are the run's, if it is of this environment.
     On a bandit, a run's policy explores with probability `epsilon` (0.1), and each record holds
     the true probability of its action.
+
+    Each shard is one task for the `executor`. The same call finishes an interrupted dataset.
     """
     check_count("steps", steps)
     check_count("num_envs", num_envs, most=MAX_ROWS)
     check_count("seed", seed, least=0)
+    shard_steps = _SHARD_STEPS * num_envs if shard_steps is None else shard_steps
+    check_count("shard_steps", shard_steps, least=-(-steps // _MAX_SHARDS))
     if greedy and policy is None:
         raise ValueError("greedy: a random policy has no greedy action; name a run as the policy")
-    folder = files.as_path(out)
-    _check_unused(folder)
-    env_seed, policy_seed = derive_seeds(seed, 5)[3:]  # A run with this seed used the first ones.
+    run = None if policy is None else StoredRun(policy)
     if env_options is None:
-        env_options = {} if policy is None else StoredRun(policy).env_options(env)
-    if policy is not None and env.startswith("bandit/") and epsilon is None and not greedy:
+        env_options = run.env_options(env) if run else {}
+    if run and env.startswith("bandit/") and epsilon is None and not greedy:
         epsilon = 0.1
-    metadata = {
+    source = run and os.path.abspath(run.path)
+    plan = {
         "env": env,
         "env_options": {name: storable(value) for name, value in env_options.items()},
-        "policy": "random" if policy is None else os.path.basename(os.path.abspath(policy)),
+        "policy": os.path.basename(source) if source else "random",
+        "policy_steps": run.save_point().steps if run else None,
         "greedy": greedy,
         "epsilon": epsilon,
         "seed": seed,
         "steps": steps,
+        "num_envs": num_envs,
+        "shard_steps": shard_steps,
+        "writer": writer_options,
         "tfa_ext": importlib.metadata.version("tfa-ext"),
     }
-    with contextlib.ExitStack() as stack:
-        source = stack.enter_context(
-            contextlib.closing(
-                environments.load(env, batch_size=num_envs, seed=env_seed, **env_options)
-            )
+    folder, firsts = files.as_path(out), range(0, steps, shard_steps)
+    folder = folder if "://" in folder else os.path.abspath(folder)
+    shards = [
+        _Shard(
+            os.path.join(
+                folder, f"steps_{n:05d}.tfrecord" if len(firsts) > 1 else "steps.tfrecord"
+            ),
+            n,
+            min(shard_steps, steps - first),
+            source or None,
+            env_options,
+            writer_options,
+            plan,
         )
-        actor = _policy(source, policy, greedy, epsilon, policy_seed)
-        path = os.path.join(folder, FILE_NAME)
-        writer = stack.enter_context(
-            RecordWriter(
-                path, actor.trajectory_spec, num_envs=num_envs, metadata=metadata, **writer_options
-            )
-        )
-        bar = stack.enter_context(tqdm.tqdm(total=steps, unit="step", disable=not progress))
-        records = 0
-        for rows, transitions in _blocks(source, actor, steps):
+        for n, first in enumerate(firsts)
+    ]
+    with _opened(shards[0]) as (_, actor), tempfile.TemporaryDirectory() as scratch:
+        # Any mistake shows before the folder is touched.
+        RecordWriter(f"{scratch}/trial", actor.trajectory_spec, **writer_options).close()
+    paths = [shard.path for shard in shards]
+    with shard_sets.claim(folder, paths, plan) as finished:
+        todo = [shard for shard in shards if shard.path not in finished]
+        done = steps - sum(shard.steps for shard in todo)
+        with tqdm.tqdm(total=steps, initial=done, unit="step", disable=not progress) as bar:
+            for written in parallel.run_all(executor, _write_shard, todo):
+                bar.update(written)
+    return shard_sets.count_records(paths)
+
+
+@contextlib.contextmanager
+def _opened(shard: _Shard) -> Iterator[tuple[Any, Any]]:
+    """A new environment and policy, so that no shard depends on what its worker did before."""
+    plan = shard.plan
+    # A run with this seed used the first ones.
+    env_seed, policy_seed = derive_seeds([plan["seed"], shard.number], 5)[3:]
+    env = environments.load(
+        plan["env"], batch_size=plan["num_envs"], seed=env_seed, **shard.env_options
+    )
+    with contextlib.closing(env):
+        agent = shard.run and load_agent(shard.run, save=plan["policy_steps"])
+        yield env, _policy(env, agent or None, plan["greedy"], plan["epsilon"], policy_seed)
+
+
+def _write_shard(shard: _Shard) -> int:
+    options = {"num_envs": shard.plan["num_envs"], "metadata": shard.plan, "overwrite": True}
+    with (
+        _opened(shard) as (env, actor),
+        RecordWriter(
+            shard.path, actor.trajectory_spec, **options, **shard.writer_options
+        ) as writer,
+    ):
+        for rows in _blocks(env, actor, shard.steps):
             writer.write(rows)
             writer.flush()
-            records += len(rows.step_type)
-            bar.update(transitions)
-    return records
+    return shard.steps
 
 
-def _check_unused(folder: str) -> None:
-    """A second dataset in the folder would be read as part of the first."""
-    if tf.io.gfile.exists(folder):
-        if not tf.io.gfile.isdir(folder):
-            raise FileExistsError(f"{folder} is a file; a dataset needs a folder")
-        if any(name.endswith(spec_file.SUFFIX) for name in tf.io.gfile.listdir(folder)):
-            raise FileExistsError(f"{folder} already holds a dataset; choose another folder")
-
-
-def _policy(env: Any, run: Any, greedy: bool, epsilon: float | None, seed: int) -> Any:
-    specs, agent = (env.time_step_spec(), env.action_spec()), None
-    if epsilon is not None and (greedy or run is None or not is_bandit_env(env)):
+def _policy(env: Any, agent: Any, greedy: bool, epsilon: float | None, seed: int) -> Any:
+    specs = env.time_step_spec(), env.action_spec()
+    if epsilon is not None and (greedy or agent is None or not is_bandit_env(env)):
         raise ValueError("epsilon: applies only to a run's policy on a bandit, when not greedy")
-    if run is not None:
-        agent = load_agent(run)
+    if agent is not None:
         check_environment("the environment", env, agent)
     if is_bandit_env(env):
         return agents.EpsilonGreedyPolicy(*specs, agent and agent.policy, epsilon or 0.0, seed=seed)
@@ -121,8 +169,8 @@ def _policy(env: Any, run: Any, greedy: bool, epsilon: float | None, seed: int) 
     return greedy_policy.GreedyPolicy(agent.policy) if greedy else agent.collect_policy
 
 
-def _blocks(env: Any, policy: Any, steps: int) -> Iterator[tuple[Trajectory, int]]:
-    """Rows in time order, environment by environment, and how many of them are transitions."""
+def _blocks(env: Any, policy: Any, steps: int) -> Iterator[Trajectory]:
+    """Rows in time order, environment by environment."""
     action_spec = (policy.action_spec, policy.info_spec)
     run = tf.function(
         lambda length, state: rollout(env, policy.action, action_spec, length, state),
@@ -152,8 +200,5 @@ def _blocks(env: Any, policy: Any, steps: int) -> Iterator[tuple[Trajectory, int
         counted = np.cumsum(rows.step_type != StepType.LAST)
         transitions = min(int(counted[-1]), steps)
         end = np.searchsorted(counted, steps) + 1
-        yield (
-            tf.nest.map_structure(lambda x, n=end: x.reshape(-1, *x.shape[2:])[:n], rows),
-            transitions,
-        )
+        yield tf.nest.map_structure(lambda x, n=end: x.reshape(-1, *x.shape[2:])[:n], rows)
         steps -= transitions

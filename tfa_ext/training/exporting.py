@@ -10,6 +10,7 @@ from typing import Any
 import tensorflow as tf
 from tf_agents.trajectories.time_step import StepType, TimeStep
 
+from tfa_ext.agents.policies import greedy_action
 from tfa_ext.training.stored_runs import StoredRun
 from tfa_ext.utils import nests
 
@@ -21,7 +22,7 @@ def export_run(
     logdir: str | os.PathLike[str],
     out: str | os.PathLike[str],
     *,
-    formats: Sequence[str] = tuple(FORMATS),
+    formats: Sequence[str] | None = None,
     save: str | int = "last",
 ) -> dict[str, Any]:
     """What `tfa-ext export` does: `export_policy`, for a save point's greedy policy."""
@@ -29,6 +30,7 @@ def export_run(
     point = run.save_point(save)
     agent = run.new_agent(precision="float32")  # TFLite has no bfloat16 products.
     point.restore(agent)
+    formats = formats or (["saved_model"] if run.is_bandit else list(FORMATS))
     return {"steps": point.steps, **export_policy(run.greedy_policy(agent), out, formats=formats)}
 
 
@@ -88,7 +90,7 @@ def _module(policy: Any, inputs: dict[str, tf.TensorSpec], outputs: list[str]) -
         observation = tf.nest.pack_sequence_as(spec.observation, leaves)
         step = TimeStep(tf.fill(rows, StepType.MID), tf.zeros(rows), tf.ones(rows), observation)
         actions = tf.nest.map_structure(
-            _greedy, policy.distribution(step).action, policy.action_spec
+            greedy_action, policy.distribution(step).action, policy.action_spec
         )
         return dict(zip(outputs, tf.nest.flatten(actions), strict=True))
 
@@ -97,13 +99,6 @@ def _module(policy: Any, inputs: dict[str, tf.TensorSpec], outputs: list[str]) -
     module.act = tf.function(act, list(inputs.values()), autograph=False).get_concrete_function()
     module.weights = list(module.act.variables)
     return module
-
-
-def _greedy(distribution: Any, spec: Any) -> tf.Tensor:
-    action = distribution.mode()
-    if spec.dtype.is_floating and hasattr(spec, "minimum"):  # Rounding can pass a bound.
-        return tf.clip_by_value(action, spec.minimum, spec.maximum)
-    return action
 
 
 def _tflite(saved_model: str) -> bytes:
@@ -115,6 +110,6 @@ def _tflite(saved_model: str) -> bytes:
         if not ops:
             raise
         raise ValueError(
-            f"TFLite has no built-in op for this policy's {', '.join(ops)}; "
+            f"TFLite has no built-in {', '.join(ops)} for this policy's dtypes; "
             "export it with --format saved_model"
         ) from error

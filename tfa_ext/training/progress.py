@@ -12,6 +12,7 @@ import numpy as np
 import tensorflow as tf
 import tqdm
 
+from tfa_ext import _errors
 from tfa_ext.training import interrupts
 from tfa_ext.training.hparams import write_hparams
 from tfa_ext.training.monitor import HEADLINE_TAGS, Monitor
@@ -74,15 +75,19 @@ def run_to_end(
     *,
     progress: bool,
     resume: bool,
+    clock: str = "steps",
 ) -> TrainResult:
-    """Advances the trainer until it is done. With `resume`, it goes on from a run in `logdir`."""
-    run = _Run(trainer, agent, evaluator, config)
+    """Advances the trainer until it is done. With `resume`, it goes on from a run in `logdir`.
+
+    `clock` names the trainer's counter that `config` sets the length and the intervals of.
+    """
+    run = _Run(trainer, agent, evaluator, config, clock)
     with contextlib.ExitStack() as stack:
         stop = stack.enter_context(interrupts.deferred())
         if logdir is not None and (ended := run.open(RunFolder(logdir), stored, resume, stack)):
             return ended
         bar = stack.enter_context(
-            tqdm.tqdm(total=config.steps, initial=trainer.steps, unit="step", disable=not progress)
+            tqdm.tqdm(total=config.steps, initial=run.time, unit=clock[:-1], disable=not progress)
         )
         try:
             if not trainer.steps:
@@ -90,7 +95,7 @@ def run_to_end(
             while not trainer.done and not stop.is_set():
                 run.advance()
                 bar.set_postfix(trainer.monitor.latest, refresh=False)
-                bar.update(min(trainer.steps, config.steps) - bar.n)
+                bar.update(min(run.time, config.steps) - bar.n)
             returns = np.empty(0)
             if trainer.done:
                 trainer.monitor.write_window(trainer.steps)
@@ -99,7 +104,7 @@ def run_to_end(
             # A refused update leaves the weights sound, but the block is only half done.
             if not isinstance(error, OSError):
                 with contextlib.suppress(OSError):
-                    run.end(np.empty(0), resumable=False)
+                    run.end(np.empty(0), error=_errors.one_line(error))
             raise
         result = run.end(returns)
     if not result.complete:
@@ -109,12 +114,17 @@ def run_to_end(
 
 class _Run:
     def __init__(
-        self, trainer: Resumable, agent: Any, evaluator: Any, config: TrainSettings
+        self, trainer: Resumable, agent: Any, evaluator: Any, config: TrainSettings, clock: str
     ) -> None:
         self._trainer, self._agent, self._evaluator = trainer, agent, evaluator
         self._config, self._started = config, time.perf_counter()
         self._others = {**trainer.saved, **getattr(evaluator, "saved", {})}
         self._folder: RunFolder | None = None
+        self._clock = clock
+
+    @property
+    def time(self) -> int:
+        return getattr(self._trainer, self._clock)
 
     def open(
         self, folder: RunFolder, settings: Any, resume: bool, stack: contextlib.ExitStack
@@ -124,18 +134,19 @@ class _Run:
         specs = spec_to_json({"time_step": agent.time_step_spec, "action": agent.action_spec})
         document = {"settings": settings, "specs": specs}
         stack.enter_context(folder.claim(document, resume))
-        base = folder.resume_point()
-        if base is not None:
+        for newest in [point for point in folder.saves() if "trainer" in point.state][-1:]:
             planned = folder.read_settings()["settings"]["train"]["steps"]
-            if steps < min(planned, base.steps):
-                raise ValueError(f"steps: {folder.path} is at {base.steps} already, got {steps}")
+            if steps < min(planned, reached := newest.state[self._clock]):
+                raise ValueError(
+                    f"{folder.path} is at {reached} already, past the {steps} asked for"
+                )
+            if newest.state["complete"] and steps <= reached:
+                newest.restore(agent)
+                result = {f.name: newest.state[f.name] for f in dataclasses.fields(TrainResult)}
+                folder.write_result(result)
+                return TrainResult(**result)
+        if (base := folder.resume_point()) is not None:
             self._restore(base)
-            result = TrainResult(
-                **{f.name: base.state[f.name] for f in dataclasses.fields(TrainResult)}
-            )
-            if result.complete and self._trainer.done:
-                folder.write_result(dataclasses.asdict(result))
-                return result
         folder.write_settings(document)
         self._folder, self._saves = folder, SaveWriter(folder.path, self._config.keep, base)
         self._checkpoint = tf.train.Checkpoint(agent=agent, **self._others)
@@ -148,12 +159,12 @@ class _Run:
         return None
 
     def advance(self) -> None:
-        trainer, config, before = self._trainer, self._config, self._trainer.steps
-        trainer.advance()
-        if trainer.steps >= config.steps:
+        config, before = self._config, self.time
+        self._trainer.advance()
+        if self.time >= config.steps:
             return
         evaluate, save = (
-            before // interval < trainer.steps // interval
+            before // interval < self.time // interval
             for interval in (config.steps_between_evaluations, config.steps_between_saves)
         )
         if evaluate or save:
@@ -168,11 +179,13 @@ class _Run:
         self._trainer.monitor.on_evaluation(self._trainer.steps, returns)
         return returns
 
-    def end(self, returns: np.ndarray, resumable: bool = True) -> TrainResult:
-        result = self._result(returns, complete=resumable and self._trainer.done)
-        self._save(result, resumable)
+    def end(self, returns: np.ndarray, error: str | None = None) -> TrainResult:
+        result = self._result(returns, complete=error is None and self._trainer.done)
+        self._save(result, resumable=error is None)
         if self._folder is not None:
-            self._folder.write_result(dataclasses.asdict(result))
+            self._folder.write_result(
+                dataclasses.asdict(result) | ({"error": error} if error else {})
+            )
         return result
 
     def _result(self, returns: np.ndarray, complete: bool) -> TrainResult:

@@ -1,5 +1,7 @@
 """A uniform replay buffer in host memory."""
 
+import functools
+import zlib
 from collections.abc import Iterable
 from typing import Any, NamedTuple
 
@@ -110,6 +112,11 @@ class ReplayBuffer:
     def oldest_slot(self) -> int:
         """The first slot that is still held, counting from the first ever written."""
         return max(self._written - self._slots, 0)
+
+    def checksum(self) -> int:
+        """Of everything stored."""
+        arrays = tf.nest.flatten((self._time_steps, self._actions))
+        return functools.reduce(lambda crc, array: zlib.crc32(array, crc), arrays, 0)
 
     def export(self, since: int) -> tuple[int, list[np.ndarray]]:
         """The first slot that changed after `since` slots were written, and all data from it on."""

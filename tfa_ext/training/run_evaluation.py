@@ -11,8 +11,10 @@ import numpy as np
 import tensorflow_probability as tfp
 from absl import logging
 
+from tfa_ext.environments.loading import READY_MADE
 from tfa_ext.training import documents
 from tfa_ext.training.evaluation import Evaluator
+from tfa_ext.training.fitness import Arena
 from tfa_ext.training.save_points import SavePoint
 from tfa_ext.training.settings import check_count, derive_seeds
 from tfa_ext.training.stored_runs import StoredRun
@@ -32,6 +34,7 @@ class Evaluation:
     high: float
     episodes: int
     cached: bool
+    selected_half: list[float] | None  # Of an evolution, with "all": each member's mean return.
 
 
 def evaluate_run(
@@ -50,28 +53,33 @@ def evaluate_run(
     check_count("seed", seed, least=0)
     run = StoredRun(logdir)
     last = run.save_point("last" if save == "all" else save)
+    agent = run.new_agent()
     settings: dict[str, Any] = {"env": run.env_name(env), "episodes": episodes, "seed": seed}
-    results, agent = [], None
+    results, with_half = [], save == "all" and run.evolution is not None
     for point in run.saves() if save == "all" else [last]:
-        key = {**settings, "weights": point.checksums}
+        key = {**settings, "weights": point.checksums, "half": with_half}
         digest = zlib.crc32(json.dumps(key, sort_keys=True).encode())
         path = run.path / FOLDER / f"{point.path.name}-{digest:08x}.json"
-        stored = documents.read(path) if path.is_file() else {}
-        if cached := stored.get("settings") == key:
-            returns = np.array(stored["returns"])
-        else:
-            agent = agent or run.new_agent()
-            returns = _play(run, agent, point, **settings)
+        stored: dict[str, Any] = {}
+        with contextlib.suppress(OSError, ValueError):
+            stored = documents.read(path)
+        if not (cached := stored.get("settings") == key):
+            if save == "all" and not point.path.exists():  # A run that is going has dropped it.
+                continue
+            stored = {"settings": key, "returns": _play(run, agent, point, **settings).tolist()}
+            if with_half:
+                stored["half"] = _play_half(run, agent, **settings)
             try:
                 path.parent.mkdir(exist_ok=True)
-                documents.write(path, {"settings": key, "returns": returns.tolist()})
+                documents.write(path, stored)
             except OSError as error:
                 logging.warning("the evaluation is not stored: %s", error)
-        results.append(Evaluation(point.steps, *confidence_interval(returns), episodes, cached))
+        interval = _confidence_interval(np.array(stored["returns"]))
+        results.append(Evaluation(point.steps, *interval, episodes, cached, stored.get("half")))
     return results
 
 
-def confidence_interval(values: np.ndarray) -> tuple[float, float, float]:
+def _confidence_interval(values: np.ndarray) -> tuple[float, float, float]:
     """The mean, and the ends of its 95% interval by Student's t."""
     student = tfp.distributions.StudentT(np.float64(len(values) - 1), 0, 1)
     margin = float(student.quantile(0.975)) * values.std(ddof=1) / np.sqrt(len(values))
@@ -87,6 +95,20 @@ def _play(
     run: StoredRun, agent: Any, point: SavePoint, env: str, episodes: int, seed: int
 ) -> np.ndarray:
     point.restore(agent)
-    rows = min(episodes, _GRAPH_ROWS if env.startswith(("tf/", "bandit/")) else _GYMNASIUM_ROWS)
+    rows = min(episodes, _rows(env))
     with contextlib.closing(run.environment(agent, rows, unseen_seed(seed), env)) as source:
         return Evaluator(run.greedy_policy(agent), source)(episodes)[:episodes]
+
+
+def _play_half(run: StoredRun, population: Any, env: str, episodes: int, seed: int) -> list[float]:
+    members = population.members.numpy()[: run.evolution.selected]  # type: ignore[union-attr]
+    group = min(len(members), max(1, _rows(env) // episodes))
+    with contextlib.closing(Arena(population, env, group, episodes, None)) as arena:
+        parts = (members[first : first + group] for first in range(0, len(members), group))
+        return [
+            value for part in parts for value in arena(part, unseen_seed(seed)).fitness.tolist()
+        ]
+
+
+def _rows(env: str) -> int:
+    return _GRAPH_ROWS if env in READY_MADE else _GYMNASIUM_ROWS

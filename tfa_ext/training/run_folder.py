@@ -73,13 +73,22 @@ class RunFolder:
         return documents.read(self.path / _RESULT) if (self.path / _RESULT).is_file() else None
 
     def saves(self) -> list[SavePoint]:
-        """The save points, oldest first."""
-        return save_points.find(self.path)
+        """The whole save points, oldest first. A damaged one gets a warning."""
+        whole = []
+        for point in save_points.find(self.path):
+            try:
+                _ = point.state
+                whole.append(point)
+            except ValueError as error:
+                if point.path.exists():  # Or else a run that is going has just dropped it.
+                    logging.log_first_n(logging.WARNING, "skipping a save point: %s", 3, error)
+        return whole
 
     def save_point(self, which: str | int = "last") -> SavePoint:
-        """The `"last"` one, the `"best"` one, or that at a number of steps."""
+        """The `"last"` whole one, the `"best"` one, or that at a number of steps."""
         saves = self.saves()
         if not saves:
+            self._refuse_damage(allowed=0)
             raise FileNotFoundError(f"{self.path} has no save point yet")
         named = {str(point.steps): point for point in saves}
         found = save_points.best(saves) if which == "best" else named.get(str(which))
@@ -88,19 +97,27 @@ class RunFolder:
         return found or saves[-1]
 
     def resume_point(self) -> SavePoint | None:
-        """The newest save point that training can go on from."""
-        faults = []
-        for point in reversed(self.saves()):
+        """The newest save point that training can go on from.
+
+        Those after it will be replaced, so at most one of them may have whole weights.
+        """
+        points = [point for point in self.saves() if "trainer" in point.state]
+        if not points:
+            self._refuse_damage(allowed=1)
+            return None
+        for point in points[:-3:-1]:
             try:
-                if "trainer" in point.state:
-                    point.check_replay()
-                    return point
+                point.check_replay()
+                return point
             except ValueError as error:
-                logging.warning("skipping a save point: %s", error)
-                faults.append(error)
-        if len(faults) > 1:  # Starting afresh would lose more than the newest.
-            raise ValueError(f"{self.path} has no whole save point to resume from: {faults[0]}")
-        return None
+                fault = error
+        raise ValueError(f"{self.path} cannot go on without its replay buffer: {fault}")
+
+    def _refuse_damage(self, allowed: int) -> None:
+        points = save_points.find(self.path)
+        if len(points) > allowed:
+            for point in reversed(points):
+                _ = point.state
 
     def open_events(self, sizes: Mapping[str, int]) -> Any:
         """A summary writer that goes on from the event files as they were at these sizes."""
@@ -124,23 +141,25 @@ class RunFolder:
             self.check_unused()
             return False
         stored = self.read_settings()
-        old, new = (
-            dict(hparams.flatten(documents.as_stored(d.get("settings")), exact=True))
-            for d in (stored, document)
-        )
-        changes = [
-            f"{key} was {old.get(key)!r}, not {new.get(key)!r}"
-            for key in old | new
-            if old.get(key) != new.get(key) and key not in _FREE
-        ]
-        if not changes and stored.get("specs") != document["specs"]:
-            changes = ["the observation or action specs have changed"]
-        if changes:
-            raise ValueError(
-                f"{self.path} holds a run with other settings ({'; '.join(changes)}); "
-                "repeat them to resume it, or choose another folder"
-            )
+        check_same_settings(self.path, stored.get("settings"), document["settings"])
+        if stored.get("specs") != document["specs"]:
+            raise ValueError(f"{self.path} holds a run with other observation or action specs")
         return True
+
+
+def check_same_settings(folder: Any, stored: Any, given: Any) -> None:
+    """Raises ValueError, naming them, if settings differ that a resume may not change."""
+    old, new = (dict(hparams.flatten(documents.as_stored(s), exact=True)) for s in (stored, given))
+    changes = [
+        f"{key} was {old.get(key)!r}, not {new.get(key)!r}"
+        for key in old | new
+        if old.get(key) != new.get(key) and key not in _FREE
+    ]
+    if changes:
+        raise ValueError(
+            f"{folder} was started with other settings ({'; '.join(changes)}); "
+            "repeat them to resume it, or choose another folder"
+        )
 
 
 @contextlib.contextmanager

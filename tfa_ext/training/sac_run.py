@@ -35,7 +35,7 @@ def train_sac(
     progress: bool = False,
     **settings: Any,
 ) -> TrainResult:
-    """What `tfa-ext train` does. `settings` are the fields of `TrainSettings`.
+    """Trains SAC on an environment by name. `settings` are the fields of `TrainSettings`.
 
     A run in `logdir` with the same settings is resumed, or extended to `steps`.
     With a `dataset`, `env` is used only to evaluate, and `agent` is `"cql"` unless it is `"sac"`.

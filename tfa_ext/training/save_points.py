@@ -50,13 +50,12 @@ class SavePoint:
 
     def restore(self, agent: Any, **others: Any) -> None:
         """Sets every variable of `agent`, and of any other objects that were saved with it."""
-        _ = self.checksums
         # TensorFlow reads a checkpoint's path as a pattern, so `run [1]` would not be found. The
         # copy lives as long as the agent, whose optimisers read their state on first use.
         copy = tempfile.mkdtemp()
         weakref.finalize(agent, shutil.rmtree, copy, ignore_errors=True)
-        for file in self.path.glob(f"{_VARIABLES}.*"):
-            shutil.copyfile(file, Path(copy, file.name))
+        for name in self.checksums:
+            shutil.copyfile(self.path / name, Path(copy, name))
         try:
             status = tf.train.Checkpoint(agent=agent, **others).read(str(Path(copy, _VARIABLES)))
             status.expect_partial().assert_existing_objects_matched()

@@ -9,6 +9,7 @@ from tf_agents.policies import greedy_policy
 
 from tfa_ext import agents, environments
 from tfa_ext.environments.loading import READY_MADE
+from tfa_ext.training.breeding import EvolveSettings
 from tfa_ext.training.run_folder import RunFolder
 from tfa_ext.training.trainer import check_environment
 from tfa_ext.utils import spec_from_json
@@ -25,8 +26,8 @@ def load_agent(
 ) -> Any:
     """The agent as it was at a save point: `"last"`, `"best"` or a number of steps.
 
-    A run of `tfa-ext train`, `train_sac` or `train_bandit` describes its agent. For a run of
-    `train`, build the same agent again and pass it as `agent`. No environment is loaded.
+    A run describes its agent, unless `train` was called directly: then build the same agent
+    again and pass it as `agent`. No environment is loaded.
     """
     run = StoredRun(logdir)
     point = run.save_point(save)
@@ -41,7 +42,12 @@ class StoredRun(RunFolder):
     def __init__(self, path: str | os.PathLike[str]) -> None:
         super().__init__(path)
         self._document = self.read_settings()
-        self.settings: dict[str, Any] = self._document.get("settings", {})
+        # The `notes` of `train` may hold anything under these names.
+        self.settings: dict[str, Any] = {
+            name: part
+            for name, part in self._document.get("settings", {}).items()
+            if isinstance(part, dict) or name not in ("train", "env", "agent", "evolve")
+        }
 
     @functools.cached_property
     def specs(self) -> tuple[Any, Any]:
@@ -54,15 +60,28 @@ class StoredRun(RunFolder):
         """Whether the agent is one of stock's bandit agents."""
         return "name" in self.settings.get("agent", {})
 
+    @property
+    def evolution(self) -> EvolveSettings | None:
+        """The settings of a run of `evolve`."""
+        return EvolveSettings(**self.settings["evolve"]) if "evolve" in self.settings else None
+
+    @property
+    def describes_agent(self) -> bool:
+        """Whether `new_agent` can build it."""
+        keys = _BANDIT_SETTINGS if self.is_bandit else _SAC_SETTINGS
+        return bool(self.evolution) or set(keys) <= set(self.settings.get("agent", {}))
+
     def new_agent(self, **changes: Any) -> Any:
         """The run's agent, untrained."""
-        described = self.settings.get("agent", {}) | changes
-        keys = _BANDIT_SETTINGS if self.is_bandit else _SAC_SETTINGS
-        if missing := [key for key in keys if key not in described]:
+        if self.evolution:
+            return self.evolution.new_population(*self.specs)
+        if not self.describes_agent:
             raise ValueError(
-                f"{self.path} does not describe its agent (no {missing[0]!r} in the settings); "
-                "build the agent and call load_agent(logdir, agent)"
+                f"{self.path} does not describe its agent; "
+                "build the agent in Python and call load_agent(logdir, agent)"
             )
+        described = self.settings["agent"] | changes
+        keys = _BANDIT_SETTINGS if self.is_bandit else _SAC_SETTINGS
         make: Any = agents.make_bandit_agent if self.is_bandit else agents.make_sac_agent
         return make(*self.specs, **{key: described[key] for key in keys})
 

@@ -90,6 +90,7 @@ class OfflineTrainer:
         self.monitor = Monitor(0, settings.summary_interval)
         self._target = settings.steps
         self._data = load_replay(dataset, agent, settings.seed)
+        self._fingerprint = self._data.checksum()
         self._loop = Loop(agent, None, self._data, settings)
         self.saved: dict[str, Any] = {}
         self.replay = None  # The dataset is read again on a resume.
@@ -108,12 +109,14 @@ class OfflineTrainer:
         self.monitor.on_episodes(self.steps, np.empty((0, 2)), time.perf_counter() - started)
 
     def get_state(self) -> Any:
-        """The sampler's state."""
-        return self._data.rng.bit_generator.state
+        """The sampler's state, and what tells this data from other data."""
+        return {"sampler": self._data.rng.bit_generator.state, "data": self._fingerprint}
 
     def set_state(self, state: Any) -> None:
         """The inverse of `get_state`."""
-        self._data.rng.bit_generator.state = state
+        if state["data"] != self._fingerprint:
+            raise ValueError("dataset: its records are not those that this run was started on")
+        self._data.rng.bit_generator.state = state["sampler"]
 
 
 def check_environment(name: str, env: Any, agent: Any) -> None:
