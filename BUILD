@@ -9,6 +9,7 @@ py_library(
         "tfa_ext/__init__.py",
         "tfa_ext/_errors.py",
         "tfa_ext/_keras.py",
+        "tfa_ext/_preload.py",
         "tfa_ext/_startup.py",
     ],
     data = ["tfa_ext/py.typed"],

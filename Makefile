@@ -17,11 +17,12 @@ lint: $(VENV)/.installed-test
 	$(VENV)/bin/ruff format --check .
 	$(VENV)/bin/mypy
 
-bench: $(VENV)/.installed-mujoco peers
+bench: $(VENV)/.installed-test $(VENV)/.installed-mujoco peers
 	$(VENV)/bin/python benchmarks/sac_speed.py
 	$(VENV)/bin/python benchmarks/variant_speed.py
 	$(VENV)/bin/python benchmarks/environment_speed.py
 	$(VENV)/bin/python benchmarks/save_cost.py
+	$(VENV)/bin/python benchmarks/parallel_speed.py
 
 # Stock cannot write records on NumPy 2.
 bench-records:

@@ -15,7 +15,6 @@ def ours(width: int, episodes: int) -> Job:
     from tfa_ext import environments, training
     from tfa_ext.training.evolution import Evolver
 
-    training.tune_threads(reproducible=True)
     settings = training.EvolveSettings(
         "tf/CartPole", POPULATION, (width, width), episodes=episodes, length=LENGTH
     )

@@ -3,12 +3,13 @@
 import contextlib
 import gc
 import importlib
-import multiprocessing
+import multiprocessing.forkserver
 import os
 import signal
 import sys
 import threading
 from collections.abc import Iterator
+from typing import Any
 
 
 def import_quietly() -> None:
@@ -24,6 +25,14 @@ def import_quietly() -> None:
     sys.modules["tensorflow"].get_logger().setLevel("ERROR")
 
 
+def worker_context() -> Any:
+    """Starts the process that workers are forked from, which has run no TensorFlow op."""
+    context = multiprocessing.get_context("forkserver")
+    context.set_forkserver_preload(["tfa_ext._preload"])
+    multiprocessing.forkserver.ensure_running()
+    return context
+
+
 def start_worker(cores: int) -> None:
     """Keeps a local worker to its share of the cores, and ends it when its parent dies."""
 
@@ -33,10 +42,7 @@ def start_worker(cores: int) -> None:
 
     threading.Thread(target=follow_parent, daemon=True).start()
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # The parent decides what Ctrl-C means.
-    os.environ.update(
-        OMP_NUM_THREADS="1", TF_NUM_INTRAOP_THREADS="1", TF_NUM_INTEROP_THREADS=str(cores)
-    )
-    import_quietly()
+    os.environ.update(TF_NUM_INTRAOP_THREADS="1", TF_NUM_INTEROP_THREADS=str(cores))
 
 
 @contextlib.contextmanager

@@ -1,5 +1,6 @@
 """Turns nests of observations and actions into the float rows that the default networks read."""
 
+import copy
 import itertools
 from typing import Any
 
@@ -64,6 +65,13 @@ class ObservationEncoder(tf.Module):
         self.batches.assign_add(1.0)
         self.mean.assign_add(rate * shift)
         self.variance.assign((1 - rate) * (self.variance + rate * tf.square(shift)) + rate * spread)
+
+    def frozen(self) -> "ObservationEncoder":
+        """A copy with today's statistics as constants."""
+        twin = copy.copy(self)
+        with tf.init_scope():
+            twin.__dict__.update(mean=self.mean.numpy(), variance=self.variance.numpy())
+        return twin
 
     def _encode(self, observation: Any) -> tf.Tensor:
         parts = []

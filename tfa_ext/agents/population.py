@@ -66,10 +66,11 @@ class Population(tf.Module):
 
     def actors(self, weights: tf.Tensor) -> Callable[[Any], Any]:
         """The actions of these members, for observations that are grouped member by member."""
-        parts = self._split(weights)
+        # As constants, the statistics need no lock and are folded in when compiling.
+        parts, encode = self._split(weights), self.encoder.frozen()
 
         def act(observation: Any) -> Any:
-            features = self.encoder(observation)
+            features = encode(observation)
             rows = tf.reshape(features, [weights.shape[0], -1, features.shape[-1]])
             for index, (kernel, bias) in enumerate(zip(parts[::2], parts[1::2], strict=True)):
                 rows = tf.matmul(tf.nn.relu(rows) if index else rows, kernel) + bias[:, None]

@@ -29,6 +29,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     sys.path.append(os.getcwd())
     try:
         with _startup.redirect(1, 2):  # Keeps whatever an environment prints out of the result.
+            if getattr(args, "workers", None):  # Its imports then run beside ours.
+                _startup.worker_context()
             if not args.traceback:
                 _startup.import_quietly()
             outcome = command.run(args)

@@ -32,7 +32,8 @@ def run(args: argparse.Namespace) -> dict[str, Any]:
     """Evolves, and returns the result's fields."""
     from tfa_ext import training
 
-    training.tune_threads(reproducible=True)
+    if not args.env.startswith("tf/"):  # There, XLA needs a thread for each part of the population.
+        training.tune_threads(reproducible=True)
     options = flags.given(args, _OPTIONS)
     logdir = flags.run_folder(args, options, "evolve-")
     try:

@@ -1,5 +1,7 @@
 """Plays many members of a population at once, all on the same episodes."""
 
+import operator
+from concurrent import futures
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,8 +12,11 @@ from tfa_ext import environments
 from tfa_ext.agents.population import Population
 from tfa_ext.environments.bandits import KnownBandit
 from tfa_ext.environments.loading import READY_MADE
+from tfa_ext.training import threads
 from tfa_ext.training.evaluation import MAX_EPISODE_STEPS
 from tfa_ext.utils import rng
+
+_PART, _MAX_PARTS = 64, 64
 
 
 class Outcome(NamedTuple):
@@ -40,8 +45,9 @@ class Arena:
         play: Any = self._play_gymnasium
         if in_graph:
             play = self._play_bandit if isinstance(self._env, KnownBandit) else self._play_episodes
-        compile_it = play == self._play_episodes
-        self._play = tf.function(play, autograph=False, jit_compile=compile_it)
+        self._in_parts = play == self._play_episodes
+        self._play = tf.function(play, autograph=False, jit_compile=self._in_parts)
+        self._threads = futures.ThreadPoolExecutor(threads.cores())
 
     def __call__(self, weights: np.ndarray, seed: int, state: Any = None) -> Outcome:
         """`state` is where an earlier call left each row of a `tf/` environment."""
@@ -56,7 +62,10 @@ class Arena:
             else np.resize(weights, (self._members, weights.shape[1]))
         )
         counter = tf.constant(rng.first_counter(seed, 0))
-        totals, steps, state = self._play(tf.constant(weights), counter, state)
+        if self._in_parts:
+            totals, steps, state = self._play_in_parts(weights, counter, state)
+        else:
+            totals, steps, state = self._play(tf.constant(weights))
         fitness = np.reshape(totals, (self._members, -1))[:count].mean(1, np.float64)
         if not np.isfinite(fitness).all():
             raise ValueError("the environment paid a reward that is NaN or infinite")
@@ -64,15 +73,28 @@ class Arena:
 
     def first_state(self, seed: int) -> Any:
         """That of a `tf/` environment whose rows have just started."""
-        return self._fresh(rng.Seed(rng.first_counter(seed, 0)))
+        return self._fresh(rng.Seed(rng.first_counter(seed, 0)), self._members)
 
     def close(self) -> None:
         """Closes the environments."""
         self._env.close()
+        self._threads.shutdown()
+
+    def _play_in_parts(self, weights: np.ndarray, counter: tf.Tensor, start: Any) -> Any:
+        """XLA runs a loop this small on one core, so each core gets members of its own."""
+        size = max(_PART, -(-self._members // _MAX_PARTS))
+
+        def play(first: int) -> Any:
+            rows = slice(first * self._episodes, (first + size) * self._episodes)
+            state = start and tf.nest.map_structure(operator.itemgetter(rows), start)
+            return self._play(tf.constant(weights[first : first + size]), counter, state)
+
+        parts = self._threads.map(play, range(0, self._members, size))
+        return tf.nest.map_structure(lambda *leaves: np.concatenate(leaves), *parts)
 
     def _play_episodes(self, weights: tf.Tensor, counter: tf.Tensor, start: Any) -> Any:
         """On the environment's pure functions, so that every member can meet the same starts."""
-        env, act = self._env, self.population.actors(weights)
+        env, act, members = self._env, self.population.actors(weights), weights.shape[0]
 
         def step(time: tf.Tensor, carried: Any) -> Any:
             (state, elapsed), seed = carried, rng.Seed(counter + time * rng.NEXT)
@@ -82,15 +104,15 @@ class Arena:
             ended = ended if terminated is None else ended | terminated
             carried = state, elapsed + 1
             if self._length:
-                fresh = self._fresh(seed.fold(3))
+                fresh = self._fresh(seed.fold(3), members)
                 carried = tf.nest.map_structure(
                     lambda *pair: tf.where(ended, *pair), fresh, carried
                 )
             return carried, reward, True, ended
 
-        return self._loop(step, self._fresh(rng.Seed(counter)) if start is None else start)
+        return self._loop(step, start or self._fresh(rng.Seed(counter), members), members)
 
-    def _play_gymnasium(self, weights: tf.Tensor, *_: Any) -> Any:
+    def _play_gymnasium(self, weights: tf.Tensor) -> Any:
         act = self.population.actors(weights)
 
         def step(_: tf.Tensor, observation: Any) -> Any:
@@ -98,20 +120,22 @@ class Arena:
             real = tf.not_equal(after.step_type, StepType.FIRST)
             return after.observation, after.reward, real, after.is_last()
 
-        return *self._loop(step, self._env.reset().observation)[:2], None
+        return *self._loop(step, self._env.reset().observation, self._members)[:2], None
 
-    def _play_bandit(self, weights: tf.Tensor, *_: Any) -> Any:
+    def _play_bandit(self, weights: tf.Tensor) -> Any:
         act = self.population.actors(weights)
 
         def step(_: tf.Tensor, nothing: Any) -> Any:
             rewards = self._env.play_together(
-                lambda context: tf.reshape(act(self._for_each_member(context)), [self._members, -1])
+                lambda context: tf.reshape(
+                    act(_repeated(context, self._members)), [self._members, -1]
+                )
             )
             return nothing, tf.reshape(rewards, [-1]), True, True
 
-        return *self._loop(step, ())[:2], None
+        return *self._loop(step, (), self._members)[:2], None
 
-    def _loop(self, step: Any, start: Any) -> Any:
+    def _loop(self, step: Any, start: Any, members: int) -> Any:
         def body(time: tf.Tensor, carried: Any, totals: Any, steps: Any, running: Any) -> Any:
             carried, reward, real, ended = step(time, carried)
             totals += tf.where(running, reward, 0.0)
@@ -119,7 +143,7 @@ class Arena:
             running &= steps < self._length if self._length else tf.logical_not(ended)
             return time + 1, carried, totals, steps, running
 
-        rows = [self._members * self._episodes]
+        rows = [members * self._episodes]
         longest = 2 * self._length if self._length else MAX_EPISODE_STEPS
         _, end, totals, steps, _ = tf.while_loop(
             lambda time, *rest: tf.reduce_any(rest[-1]) & (time < longest),
@@ -129,11 +153,10 @@ class Arena:
         )
         return totals, steps, end
 
-    def _fresh(self, seed: rng.Seed) -> Any:
+    def _fresh(self, seed: rng.Seed, members: int) -> Any:
         start = self._env.initial(seed.fold(0)), tf.zeros([self._episodes], tf.int32)
-        return self._for_each_member(start)
+        return _repeated(start, members)
 
-    def _for_each_member(self, rows: Any) -> Any:
-        return tf.nest.map_structure(
-            lambda leaf: tf.tile(leaf, [self._members] + [1] * (leaf.shape.rank - 1)), rows
-        )
+
+def _repeated(rows: Any, times: int) -> Any:
+    return tf.nest.map_structure(lambda x: tf.tile(x, [times] + [1] * (x.shape.rank - 1)), rows)

@@ -4,7 +4,6 @@ import collections
 import contextlib
 import functools
 import itertools
-import multiprocessing
 import pickle
 import queue
 from collections.abc import Callable, Iterable, Iterator
@@ -86,7 +85,7 @@ class _Processes(futures.ThreadPoolExecutor):
         self._new = functools.partial(
             futures.ProcessPoolExecutor,
             1,
-            multiprocessing.get_context("spawn"),  # TensorFlow does not survive a fork.
+            _startup.worker_context(),
             _startup.start_worker,
             (max(1, threads.cores() // workers),),
         )

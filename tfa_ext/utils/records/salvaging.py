@@ -29,6 +29,9 @@ def salvage(source: Any, out: Any) -> Salvage:
     found, report = streams.find(source, skip_garbled_manifests=True), Salvage()
     names = [os.path.basename(stream.dataset) for stream in found]
     for index, (stream, name) in enumerate(zip(found, names, strict=True)):
+        if stream.manifest and not stream.manifest.files:
+            report.damage.append(f"{stream.dataset}: was never started")
+            continue
         spec, num_envs = _any_spec(stream)
         old = stream.manifest or Manifest(
             num_envs=num_envs,
@@ -71,7 +74,7 @@ def _blocks_and_gaps(stream: streams.Stream) -> Iterator[tuple[str, list[bytes] 
 
 def _any_spec(stream: streams.Stream) -> tuple[Any, int]:
     """Each shard has a copy, so one that is readable will do."""
-    *others, last = (path + spec_file.SUFFIX for path in reversed(stream.paths or [stream.dataset]))
+    *others, last = (path + spec_file.SUFFIX for path in reversed(stream.paths))
     for path in others:
         try:
             return spec_file.parse(path)
