@@ -16,6 +16,7 @@ from tf_agents.policies import tf_policy
 from tf_agents.policies import utils as policy_utils
 from tf_agents.trajectories.policy_step import PolicyStep
 
+from tfa_ext.agents.networks import check_widths
 from tfa_ext.agents.policies import new_counter
 from tfa_ext.utils import autograph, rng
 
@@ -41,6 +42,7 @@ def make_bandit_agent(
         raise ValueError(
             f"agent: expected one of {', '.join(BANDIT_AGENTS)} for a bandit, got {name!r}"
         )
+    check_widths(hidden)
     context = time_step_spec.observation
     per_arm = isinstance(context, Mapping) and "per_arm" in context
     options = {

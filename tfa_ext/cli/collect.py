@@ -7,6 +7,7 @@ from tfa_ext.cli import flags
 
 _OPTIONS: flags.Options = {
     "policy": (str, "the run folder of a trained agent (random actions)"),
+    **flags.SAVE,
     "greedy": (bool, "take the trained agent's greedy action instead of sampling"),
     "epsilon": (float, "how often a trained bandit policy takes a random arm (0.1)"),
     "num_envs": (int, "environments stepped side by side (1)"),

@@ -18,7 +18,7 @@ _RANGES = ("uniform", "loguniform", "int", "logint")
 def _varied(text: str) -> tuple[str, str, list[Any]]:
     flag, _, rest = text.partition("=")
     name, (kind, *values) = flag.strip("- ").replace("-", "_"), rest.split(":")
-    parse = train.OPTIONS.get(name, (bool,))[0]
+    parse = str if name == "agent" else train.OPTIONS.get(name, (bool,))[0]
     if parse is bool:
         raise argparse.ArgumentTypeError(
             f"expected a flag of train that takes a value, got {flag!r}"

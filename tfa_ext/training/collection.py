@@ -50,6 +50,7 @@ def collect(
     *,
     steps: int = 10_000,
     policy: str | os.PathLike[str] | None = None,
+    save: str | int = "last",
     greedy: bool = False,
     epsilon: float | None = None,
     num_envs: int = 1,
@@ -62,8 +63,9 @@ def collect(
 ) -> int:
     """What `tfa-ext collect` does: writes `steps` transitions as `Trajectory` records in `out`.
 
-    `policy` is a run folder, or `None` for random actions. Returns the number of records, which
-    includes one more per episode for its final observation. `writer_options` are `RecordWriter`'s.
+    `policy` is a run folder, whose `save` point acts, or `None` for random actions. Returns the
+    number of records, which includes one more per episode for its final observation.
+    `writer_options` are `RecordWriter`'s.
 
     `env_options` go to `load`; by default they are the run's, if it is of this environment.
     On a bandit, a run's policy explores with probability `epsilon` (0.1), and each record holds
@@ -83,12 +85,14 @@ def collect(
         env_options = run.env_options(env) if run else {}
     if run and env.startswith("bandit/") and epsilon is None and not greedy:
         epsilon = 0.1
+    point = run.save_point(save) if run else None
     source = run and os.path.abspath(run.path)
     plan = {
         "env": env,
         "env_options": {name: storable(value) for name, value in env_options.items()},
         "policy": os.path.basename(source) if source else "random",
-        "policy_steps": run.save_point().steps if run else None,
+        "save": point and point.steps,
+        "policy_checksums": point and point.checksums,
         "greedy": greedy,
         "epsilon": epsilon,
         "seed": seed,
@@ -119,10 +123,10 @@ def collect(
         RecordWriter(f"{scratch}/trial", actor.trajectory_spec, **writer_options).close()
     paths = [shard.path for shard in shards]
     with shard_sets.claim(folder, paths, plan) as finished:
-        todo = [shard for shard in shards if shard.path not in finished]
-        done = steps - sum(shard.steps for shard in todo)
+        missing = [shard for shard in shards if shard.path not in finished]
+        done = steps - sum(shard.steps for shard in missing)
         with tqdm.tqdm(total=steps, initial=done, unit="step", disable=not progress) as bar:
-            for written in parallel.run_all(executor, _write_shard, todo):
+            for written in parallel.run_all(executor, _write_shard, missing):
                 bar.update(written)
     return shard_sets.count_records(paths)
 
@@ -137,7 +141,7 @@ def _opened(shard: _Shard) -> Iterator[tuple[Any, Any]]:
         plan["env"], batch_size=plan["num_envs"], seed=env_seed, **shard.env_options
     )
     with contextlib.closing(env):
-        agent = shard.run and load_agent(shard.run, save=plan["policy_steps"])
+        agent = shard.run and load_agent(shard.run, save=plan["save"])
         yield env, _policy(env, agent or None, plan["greedy"], plan["epsilon"], policy_seed)
 
 

@@ -17,6 +17,7 @@ from tfa_ext.training.evaluation import MAX_EPISODE_STEPS
 from tfa_ext.utils import rng
 
 _PART, _MAX_PARTS = 64, 64
+_ENDED = -1  # In place of the steps elapsed, in a row that restarts next.
 
 
 class Outcome(NamedTuple):
@@ -30,7 +31,7 @@ class Outcome(NamedTuple):
 class Arena:
     """Compiled once for `members` rows of weights, which each play `episodes` episodes.
 
-    With `length`, each plays that many steps instead, and restarts whenever an episode ends.
+    With `length`, each plays that many steps instead. A restart takes one, and pays nothing.
     """
 
     def __init__(
@@ -102,13 +103,12 @@ class Arena:
             state, reward, terminated = env.transition(state, action, seed.fold(2))
             ended = elapsed + 1 >= env.max_episode_steps
             ended = ended if terminated is None else ended | terminated
-            carried = state, elapsed + 1
-            if self._length:
-                fresh = self._fresh(seed.fold(3), members)
-                carried = tf.nest.map_structure(
-                    lambda *pair: tf.where(ended, *pair), fresh, carried
-                )
-            return carried, reward, True, ended
+            if not self._length:
+                return (state, elapsed + 1), reward, True, ended
+            real, going_on = elapsed != _ENDED, (state, tf.where(ended, _ENDED, elapsed + 1))
+            fresh = self._fresh(seed.fold(3), members)
+            carried = tf.nest.map_structure(lambda *pair: tf.where(real, *pair), going_on, fresh)
+            return carried, reward, real, ended
 
         return self._loop(step, start or self._fresh(rng.Seed(counter), members), members)
 
@@ -138,13 +138,13 @@ class Arena:
     def _loop(self, step: Any, start: Any, members: int) -> Any:
         def body(time: tf.Tensor, carried: Any, totals: Any, steps: Any, running: Any) -> Any:
             carried, reward, real, ended = step(time, carried)
-            totals += tf.where(running, reward, 0.0)
+            totals += tf.where(running & real, reward, 0.0)
             steps += tf.cast(running & real, tf.int32)
-            running &= steps < self._length if self._length else tf.logical_not(ended)
+            running = running if self._length else running & tf.logical_not(ended)
             return time + 1, carried, totals, steps, running
 
         rows = [members * self._episodes]
-        longest = 2 * self._length if self._length else MAX_EPISODE_STEPS
+        longest = self._length or MAX_EPISODE_STEPS
         _, end, totals, steps, _ = tf.while_loop(
             lambda time, *rest: tf.reduce_any(rest[-1]) & (time < longest),
             body,

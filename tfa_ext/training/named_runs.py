@@ -17,6 +17,8 @@ def train_by_name(
     agent = agent or ("linucb" if env.startswith("bandit/") else None)
     if agent not in BANDIT_AGENTS:
         return train_sac(env, logdir, agent=agent, **options)
-    if unused := sorted(set(options).difference(inspect.signature(train_bandit).parameters)):
-        raise ValueError(f"--{unused[0].replace('_', '-')} is for SAC, not for {agent}")
+    known = set(inspect.signature(train_bandit).parameters)
+    known -= set() if agent == "neural" else {"hidden", "learning_rate"}
+    if unused := sorted(set(options) - known):
+        raise ValueError(f"--{unused[0].replace('_', '-')} does not apply to {agent}")
     return train_bandit(env, logdir, agent=str(agent), **options)

@@ -87,7 +87,12 @@ def run_to_end(
         if logdir is not None and (ended := run.open(RunFolder(logdir), stored, resume, stack)):
             return ended
         bar = stack.enter_context(
-            tqdm.tqdm(total=config.steps, initial=run.time, unit=clock[:-1], disable=not progress)
+            tqdm.tqdm(
+                total=config.steps,
+                initial=run.time,
+                unit="step" if clock == "steps" else "it",
+                disable=not progress,
+            )
         )
         try:
             if not trainer.steps:

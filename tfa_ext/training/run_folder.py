@@ -141,6 +141,10 @@ class RunFolder:
             self.check_unused()
             return False
         stored = self.read_settings()
+        if ("evolve" in stored.get("settings", {})) != ("evolve" in document["settings"]):
+            raise FileExistsError(
+                f"{self.path} holds a run of another command; choose another folder"
+            )
         check_same_settings(self.path, stored.get("settings"), document["settings"])
         if stored.get("specs") != document["specs"]:
             raise ValueError(f"{self.path} holds a run with other observation or action specs")

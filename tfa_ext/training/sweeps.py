@@ -14,6 +14,7 @@ from typing import Any
 import tqdm
 
 from tfa_ext import _errors
+from tfa_ext.agents.bandit_agents import BANDIT_AGENTS
 from tfa_ext.training import documents, parallel, run_folder
 from tfa_ext.training.named_runs import train_by_name
 from tfa_ext.training.sac_run import train_sac
@@ -66,7 +67,9 @@ def sweep(
         progress: Shows a progress bar on standard error.
         **fixed: Settings of every run.
     """
-    space = space or DEFAULT_SPACE
+    if not space:
+        choose_agent = env.startswith("bandit/") and "agent" not in fixed
+        space = {"agent": list(BANDIT_AGENTS)} if choose_agent else DEFAULT_SPACE
     check_count("seeds", seeds, most=1000)
     check_count("seed", seed, least=0)
     check_count("max_concurrent", 1 if max_concurrent is None else max_concurrent)
@@ -104,9 +107,12 @@ def sweep(
 
 def _claim(folder: Path, fixed: dict[str, Any]) -> None:
     if any(folder.glob("trial-*")) and (folder / _FILE).is_file():
-        run_folder.check_same_settings(
-            folder, {"train": documents.read(folder / _FILE).get("fixed")}, {"train": fixed}
-        )
+        stored = documents.read(folder / _FILE).get("fixed", {})
+        run_folder.check_same_settings(folder, {"train": stored}, {"train": fixed})
+        if fixed.get("steps", math.inf) < stored.get("steps", 0):
+            raise ValueError(
+                f"steps: expected {stored['steps']} or more, as before, got {fixed['steps']}"
+            )
     else:
         if (folder / _FILE).exists():
             documents.read(folder / _FILE)  # Raises if it is someone else's.

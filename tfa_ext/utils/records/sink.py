@@ -1,5 +1,6 @@
 """Puts serialised records on disk, so that a dataset is complete only once it is closed."""
 
+import dataclasses
 import os
 import weakref
 import zlib
@@ -35,7 +36,7 @@ class Sink:
         # Whatever can be refused is tried before anything on disk is touched.
         manifest.encode()
         self._spec_content = spec_file.encode(spec, manifest.num_envs)
-        old_files = _existing_files(path, manifest)
+        old, old_files = _existing(path, manifest)
         if old_files and not overwrite:
             raise FileExistsError(
                 f"{old_files[0]} exists; choose another path, or ask to overwrite"
@@ -43,7 +44,9 @@ class Sink:
         if (replaced := OPEN.get(os.path.abspath(path))) is not None:
             replaced._shut()  # Or it would write its manifest over this one when it is collected.
         tf.io.gfile.makedirs(os.path.dirname(path) or ".")
-        self._save_manifest()
+        # The old files stay listed until they are gone, so a kill here leaves none unowned.
+        marker = dataclasses.replace(old or manifest, complete=False)
+        files.write_atomically(path + manifests.SUFFIX, marker.encode())
         for name in old_files:
             if name != path + manifests.SUFFIX:
                 tf.io.gfile.remove(name)
@@ -141,8 +144,10 @@ class Sink:
         files.write_atomically(self.path + manifests.SUFFIX, self.manifest.encode())
 
 
-def _existing_files(path: str, manifest: manifests.Manifest) -> list[str]:
-    """The files of the dataset that is at `path` now."""
+def _existing(
+    path: str, manifest: manifests.Manifest
+) -> tuple[manifests.Manifest | None, list[str]]:
+    """The manifest and the files of the dataset that is at `path` now."""
     if tf.io.gfile.isdir(path):
         raise IsADirectoryError(f"{path} is a folder; name a file in it, such as steps.tfrecord")
     try:
@@ -153,7 +158,7 @@ def _existing_files(path: str, manifest: manifests.Manifest) -> list[str]:
     if manifest.sharded and (first := manifest.file_path(path, 0)) not in data:
         _refuse_if_present(first)
     names = [name + suffix for name in data for suffix in ("", spec_file.SUFFIX)]
-    return [name for name in (*names, path + manifests.SUFFIX) if tf.io.gfile.exists(name)]
+    return old, [name for name in (*names, path + manifests.SUFFIX) if tf.io.gfile.exists(name)]
 
 
 def _refuse_if_present(shard: str) -> None:
