@@ -1,4 +1,5 @@
 import json
+import time
 
 import gymnasium
 import numpy as np
@@ -6,7 +7,8 @@ import pytest
 import tensorflow as tf
 from support import ROOT, python
 
-from tfa_ext import analysis, training, utils
+from tfa_ext import agents, analysis, environments, training, utils
+from tfa_ext.training.rollout import rollout
 
 RUN = ROOT / "tests/data/run_v1"
 
@@ -83,3 +85,19 @@ def test_collect_inspect_and_salvage_from_the_command_line(tmp_path):
     report = cli("inspect", "e").stdout
     assert "steps: 1,999, episodes: 9" in report
     assert float(report.split("mean: ")[1].split(",")[0]) > -400
+
+
+def test_a_policy_that_ignores_its_observation_still_steps_after_it_is_read():
+    env, calls = environments.load("Pendulum-v1"), []
+    policy, execute = agents.RandomPolicy(env.time_step_spec(), env.action_spec()), env._execute
+
+    def slow(function, *arguments):
+        time.sleep(0.01 * ("current" in function.__name__))
+        calls.append("current" in function.__name__)
+        return execute(function, *arguments)
+
+    env._execute = slow
+    run = tf.function(lambda n: rollout(env, policy.action, (policy.action_spec, ()), n, ()))
+    for _ in range(10):
+        run(tf.constant(2))
+    assert calls == [True, False, False] * 10

@@ -54,7 +54,7 @@ def test_every_step_is_gymnasiums(name):
             assert step.discount[row] == 1 - terminated
             endings |= {terminated} if step.is_last()[row] else set()
     assert (True in endings) == (name != "tf/Pendulum")
-    assert env._max_episode_steps == limit
+    assert env.max_episode_steps == limit
 
 
 @pytest.mark.parametrize("name", IDS)

@@ -47,6 +47,7 @@ def test_stocks_tags_keep_their_names(tmp_path):
 @pytest.mark.parametrize("mode", ["eager", "graph", "xla"])
 def test_recorded_steps_hold_the_updates_own_values(mode, tmp_path):
     agent = small_agent(initial_log_alpha=0.0)
+    untrained, _ = agent._actor_network(tensors(batch(agent)).observation[:, 0])
     events, infos = record(agent, tmp_path, mode, steps=5, every=2)
     for series in events.values():
         assert [step for step, _ in series] == [0, 2, 4]
@@ -56,7 +57,7 @@ def test_recorded_steps_hold_the_updates_own_values(mode, tmp_path):
     first = {tag: series[0][1] for tag, series in events.items()}
     assert first["sac/alpha"] == 1
     assert first["sac/entropy_target"] == pytest.approx(np.log(2) - 2)
-    assert first["sac/entropy"] == pytest.approx(first["actions/entropy/mean"], abs=1e-5)
+    assert first["actions/entropy/mean"] == pytest.approx(np.mean(untrained.entropy()), abs=1e-5)
     assert first["sac/entropy"] == pytest.approx(-first["actor_loss/log_pi/mean"], abs=1e-5)
     # The gradient of log_alpha * surplus.
     surplus = first["sac/entropy"] - first["sac/entropy_target"]

@@ -44,13 +44,13 @@ def action_distribution(action_spec: Any, kind: Any = None) -> ActionHead:
             `from_outputs(outputs, spec)`. For a nest, also a nest of these and `None`.
     """
     action_spec = tensor_spec.from_spec(action_spec)
-    leaves = nests.leaves_by_path({"action": action_spec})
+    leaves = nest_utils.flatten_with_joined_paths({"action": action_spec})
     if not leaves:
         raise ValueError("action: expected at least one leaf, got none")
     kinds = [kind] * len(leaves)
     if tf.nest.is_nested(kind):
         kinds = nest_utils.flatten_up_to(action_spec, kind)
-    heads = [_head(path, spec, k) for (path, spec), k in zip(leaves.items(), kinds, strict=True)]
+    heads = [_head(path, spec, k) for (path, spec), k in zip(leaves, kinds, strict=True)]
     if not tf.nest.is_nested(action_spec):
         return heads[0]
 

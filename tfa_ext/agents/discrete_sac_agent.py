@@ -7,6 +7,7 @@ import numpy as np
 import tensorflow as tf
 from tf_agents.specs import tensor_spec
 from tf_agents.trajectories.time_step import TimeStep
+from tf_agents.utils import nest_utils
 
 from tfa_ext.agents import (
     action_distributions,
@@ -18,7 +19,6 @@ from tfa_ext.agents import (
 )
 from tfa_ext.agents.discrete_networks import MaskedActor, TableCritic, continuous_part
 from tfa_ext.agents.sac_agent import SacAgent
-from tfa_ext.utils import nests
 
 _OTHER_CRITICS = ("critic_network_2", "target_critic_network", "target_critic_network_2")
 
@@ -113,7 +113,7 @@ class DiscreteSacAgent(SacAgent):
     def _batch_checks(self, transition: Any, weights: Any) -> list[guard.Check]:
         checks = super()._batch_checks(transition, weights)
         now, policy_steps, then = transition
-        leaves = nests.leaves_by_path({"action": self.action_spec}).items()
+        leaves = nest_utils.flatten_with_joined_paths({"action": self.action_spec})
         for (path, spec), leaf in zip(leaves, tf.nest.flatten(policy_steps.action), strict=True):
             if spec.dtype.is_integer:
                 within = tf.reduce_all((leaf >= spec.minimum) & (leaf <= spec.maximum))

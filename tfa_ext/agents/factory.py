@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 from tf_agents.specs import tensor_spec
+from tf_agents.utils import nest_utils
 
 from tfa_ext.agents import action_distributions, masks, networks
 from tfa_ext.agents.cql_sac_agent import CqlSacAgent, DiscreteCqlSacAgent
@@ -15,7 +16,7 @@ from tfa_ext.agents.discrete_sac_agent import DiscreteSacAgent
 from tfa_ext.agents.encoding import ObservationEncoder
 from tfa_ext.agents.policies import SeededActorPolicy, new_counter
 from tfa_ext.agents.sac_agent import SacAgent
-from tfa_ext.utils import nests, rng
+from tfa_ext.utils import rng
 
 PRECISIONS = ("float32", "bfloat16")
 _CQL_DEFAULTS = {
@@ -110,7 +111,7 @@ def _check_specs(time_step_spec: Any, action_spec: Any) -> None:
     reward = time_step_spec.reward
     if tf.nest.is_nested(reward) or reward.shape.rank != 0 or reward.dtype != tf.float32:
         raise ValueError(f"reward: expected one float32 scalar, got {reward}")
-    for path, spec in nests.leaves_by_path({"action": action_spec}).items():
+    for path, spec in nest_utils.flatten_with_joined_paths({"action": action_spec}):
         if spec.dtype.is_floating and not action_distributions.is_bounded(spec).all():
             low, high = getattr(spec, "minimum", -np.inf), getattr(spec, "maximum", np.inf)
             raise ValueError(

@@ -26,7 +26,7 @@ from tfa_ext.agents import (
     xla_summaries,
 )
 from tfa_ext.agents.objectives import Objective, replica_share, show_stock_arguments, unique
-from tfa_ext.utils import autograph, nests, xla
+from tfa_ext.utils import autograph, xla
 
 
 class SacAgent(sac_agent.SacAgent):
@@ -369,7 +369,7 @@ class SacAgent(sac_agent.SacAgent):
         return optimizer
 
     def _check_action_spec(self, action_spec: Any) -> None:
-        for path, spec in nests.leaves_by_path({"action": action_spec}).items():
+        for path, spec in nest_utils.flatten_with_joined_paths({"action": action_spec}):
             if tf.as_dtype(spec.dtype).is_integer:
                 raise NotImplementedError(
                     f"{path}: expected floats, got integers; use Discrete{type(self).__name__}"

@@ -7,6 +7,7 @@ import tensorflow as tf
 from absl import logging
 
 from tfa_ext.environments.stateful import StatefulEnvironment
+from tfa_ext.training.rollout import after
 
 MAX_EPISODE_STEPS = 30_000
 
@@ -48,12 +49,12 @@ class Evaluator:
             totals += tf.where(running, tf.cast(time_step.reward, tf.float64), 0.0)
             return time_step, action.state, totals, running & ~time_step.is_last()
 
-        rows = self._env.batch_size
+        rows, first = self._env.batch_size, self._env.reset()
         start = (
-            self._env.reset(),
+            first,
             self._policy.get_initial_state(rows),
             tf.zeros([rows], tf.float64),
-            tf.ones([rows], tf.bool),
+            after(first, tf.ones([rows], tf.bool)),
         )
         *_, totals, running = tf.while_loop(
             lambda *state: tf.reduce_any(state[-1]),

@@ -10,6 +10,15 @@ from tf_agents.trajectories.time_step import TimeStep
 from tfa_ext.utils.nests import with_outer_shape
 
 
+def after(time_step: Any, value: Any) -> tf.Tensor:
+    """`value`, once the environment has given `time_step`, to start a loop's condition with.
+
+    A policy that ignores its observation could otherwise step a Python environment before that.
+    """
+    with tf.control_dependencies(tf.nest.flatten(time_step)):
+        return tf.identity(value)
+
+
 def rollout(
     env: Any,
     act: Callable[[TimeStep, Any], PolicyStep],
@@ -34,7 +43,8 @@ def rollout(
     arrays = [
         tf.TensorArray(row.dtype, steps, element_shape=row.shape) for row in tf.nest.flatten(rows)
     ]
-    start = (0, env.current_time_step(), policy_state, arrays)
+    first = env.current_time_step()
+    start = (after(first, 0), first, policy_state, arrays)
     *_, policy_state, arrays = tf.while_loop(
         lambda i, *_: i < steps, step, start, parallel_iterations=1
     )
