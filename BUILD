@@ -64,7 +64,8 @@ py_binary(
         args = [path],
         data = ["pyproject.toml"] + glob([
             "*.md",
-            "docs/*.md",
+            "LICENSE",
+            "docs/*",
             "examples/*.py",
             "tests/data/**",
         ]),

@@ -5,7 +5,7 @@ import re
 import pytest
 from support import ROOT, read_events
 
-from tfa_ext import training
+from tfa_ext import agents, analysis, cli, environments, training, utils
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
@@ -28,3 +28,16 @@ def test_every_tag_is_explained(tmp_path):
     for tag in tags:
         listed = re.sub(r"/(histogram|mean|mean_abs|max|min|std)$", "/*", tag)
         assert f"`{listed.removeprefix('actions/')}`" in page
+
+
+def test_the_reference_lists_every_command_and_public_name():
+    page = (ROOT / "docs/reference.md").read_text(encoding="utf-8")
+    for package in (agents, analysis, environments, training, utils):
+        assert [name for name in package.__all__ if not re.search(rf"[`.]{name}`", page)] == []
+    assert [name for name in cli._COMMANDS if f"| `{name} " not in page] == []
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    targets = re.findall(r"\]\((?!http)([^)#]+)", page.read_text(encoding="utf-8"))
+    assert [target for target in targets if not (page.parent / target).exists()] == []
