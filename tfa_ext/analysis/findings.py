@@ -31,7 +31,7 @@ def find_problems(logdir: str | os.PathLike[str]) -> list[Finding]:
     """The findings of a run, from its summaries alone."""
     run = StoredRun(logdir)
     curves = read_curves(run.path)
-    series = {tag: curve.values for tag, curve in curves.items() if len(curve.values)}
+    series = {tag: curve.values for tag, curve in curves.items()}
     found: list[Finding] = list(_no_progress(series.get("eval/return", np.empty(0))))
     if error := (run.read_result() or {}).get("error"):
         advice = "Mend that, then repeat the command. After NaN or overflow, lower --learning-rate."

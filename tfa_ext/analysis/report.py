@@ -186,17 +186,14 @@ def _overview(runs: dict[str, StoredRun]) -> str:
     rows = ["<tr><th>Run<th>Environment<th>Seed<th>Steps<th>Final greedy return"]
     for name, run in runs.items():
         result, settings = run.read_result() or {}, run.settings
-        score = result.get("eval_return")
+        score, saves = result.get("eval_return"), run.saves()
+        unscored = "none" if result.get("complete") else "not finished"
         cells = (
             name,
             settings.get("env", {}).get("name", ""),
             settings.get("train", {}).get("seed", ""),
-            f"{run.save_point().steps:,}" if run.saves() else "",
-            f"{score:.5g}"
-            if score is not None
-            else "none"
-            if result.get("complete")
-            else "not finished",
+            f"{saves[-1].steps:,}" if saves else "",
+            unscored if score is None else f"{score:.5g}",
         )
         rows.append("<tr>" + "".join(f"<td>{html.escape(str(cell))}" for cell in cells))
     return f"<table>{''.join(rows)}</table>"

@@ -139,7 +139,8 @@ class _Run:
         specs = spec_to_json({"time_step": agent.time_step_spec, "action": agent.action_spec})
         document = {"settings": settings, "specs": specs}
         stack.enter_context(folder.claim(document, resume))
-        for newest in [point for point in folder.saves() if "trainer" in point.state][-1:]:
+        if saves := folder.resumable_saves():
+            newest = saves[-1]
             planned = folder.read_settings()["settings"]["train"]["steps"]
             if steps < min(planned, reached := newest.state[self._clock]):
                 raise ValueError(

@@ -96,12 +96,16 @@ class RunFolder:
             raise ValueError(f"save: expected last, best or one of {', '.join(named)}, got {which}")
         return found or saves[-1]
 
+    def resumable_saves(self) -> list[SavePoint]:
+        """The whole save points, but for any that was made after an error."""
+        return [point for point in self.saves() if "trainer" in point.state]
+
     def resume_point(self) -> SavePoint | None:
         """The newest save point that training can go on from.
 
         Those after it will be replaced, so at most one of them may have whole weights.
         """
-        points = [point for point in self.saves() if "trainer" in point.state]
+        points = self.resumable_saves()
         if not points:
             self._refuse_damage(allowed=1)
             return None
