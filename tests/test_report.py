@@ -57,6 +57,34 @@ def test_a_run_made_to_fail_is_told_why(title, options, tmp_path):
     assert title in titles(tmp_path, **options)
 
 
+@pytest.mark.parametrize(
+    ("tag", "gaps", "judges_q"),
+    [
+        ("sac/entropy", 1, True),
+        ("sac/alpha", 1, True),
+        ("sac/entropy", 12, True),
+        ("critic_loss/rewards/min", 20, False),
+    ],
+)
+def test_findings_outlast_gaps_in_a_curve(tag, gaps, judges_q, tmp_path):
+    shutil.copy(ROOT / "tests/data/run_v1/settings.json", tmp_path)
+    levels = {
+        "sac/entropy": -1.5,
+        "sac/entropy_target": -1,
+        "sac/gamma": 0.9,
+        "critic_loss/rewards/min": 0,
+        "critic_loss/rewards/max": 1,
+        "actor_loss/target_q_values/mean": 1e6,
+    }
+    with tf.summary.create_file_writer(str(tmp_path)).as_default():
+        for step in range(20):
+            for name, value in (levels | {"sac/alpha": 1.3**step}).items():
+                tf.summary.scalar(name, np.nan if name == tag and step < gaps else value, step)
+    found = {finding.title for finding in analysis.find_problems(tmp_path)}
+    assert ("Q values are running away" in found) == judges_q
+    assert "Alpha is diverging" in found
+
+
 def test_bins_have_real_units_and_bounds_fall_in_the_edge_bins():
     env = environments.load(Tracking, seed=0, scale=100.0, offset=500.0)
     policy = fixed_policy.FixedPolicy(

@@ -16,6 +16,12 @@ from tfa_ext.training.stored_runs import StoredRun
 Series = dict[str, np.ndarray]
 
 _MIN_POINTS = 5
+_Q_TAGS = {
+    "sac/gamma",
+    "critic_loss/rewards/min",
+    "critic_loss/rewards/max",
+    "actor_loss/target_q_values/mean",
+}
 
 
 @dataclasses.dataclass(frozen=True)
@@ -36,7 +42,9 @@ def find_problems(logdir: str | os.PathLike[str]) -> list[Finding]:
     if error := (run.read_result() or {}).get("error"):
         advice = "Mend that, then repeat the command. After NaN or overflow, lower --learning-rate."
         found.insert(0, Finding("Training stopped with an error", f"It was {error!r}.", advice))
-    if len(series.get("sac/entropy", ())) >= _MIN_POINTS:
+    if len(series.get("sac/entropy", ())) >= _MIN_POINTS and "sac/alpha" in series:
+        # Each curve lacks its own non-finite points, so the two are paired by step.
+        series["sac/entropy"] = np.interp(curves["sac/alpha"].steps, *curves["sac/entropy"])
         own_target = run.settings.get("agent", {}).get("target_entropy") is not None
         found += _entropy_collapsed(series, run.specs[1], own_target)
         found += [*_alpha_diverging(series), *_stuck_on_bounds(series), *_q_running_away(series)]
@@ -107,6 +115,8 @@ def _stuck_on_bounds(series: Series) -> Iterator[Finding]:
 
 
 def _q_running_away(series: Series) -> Iterator[Finding]:
+    if not series.keys() >= _Q_TAGS:  # A subclass with a loss of its own may not write them.
+        return
     gamma, lengths = series["sac/gamma"][-1], series.get("episode/length", np.array([1000.0]))
     horizon = 1 / (1 - gamma) if gamma < 1 else 2 * lengths.max()
     bonus = series["sac/alpha"] * series["sac/entropy"]
