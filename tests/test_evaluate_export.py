@@ -13,7 +13,8 @@ from tf_agents.specs import BoundedTensorSpec
 from tf_agents.trajectories import time_step as ts
 
 from tfa_ext import training, utils
-from tfa_ext.training import run_evaluation
+from tfa_ext.training import run_evaluation, save_points
+from tfa_ext.training.run_folder import RunFolder
 
 PUSH = BoundedTensorSpec([2], tf.float32, [-1, 0], [1, 4])
 CASES = {
@@ -63,6 +64,21 @@ def test_evaluation_gives_an_interval_and_is_stored(run, monkeypatch):
     assert every[0].steps < every[-1].steps
     assert every[0].eval_return != every[-1].eval_return == last.eval_return
     assert training.evaluate_run(run, episodes=7, seed=1)[0].eval_return != last.eval_return
+
+
+@pytest.mark.parametrize(("which", "name"), [("last", "2-step-6000"), (3005, "1-step-3005")])
+def test_only_the_save_point_asked_for_is_read(run, monkeypatch, which, name):
+    read, checksum = set(), save_points._checksum
+    monkeypatch.setattr(save_points, "_checksum", lambda p: read.add(p.parent.name) or checksum(p))
+    assert RunFolder(run).save_point(which).path.name == name
+    assert read == {name}
+
+
+def test_a_damaged_save_point_is_never_chosen(run):
+    (run / "saves/2-step-6000/variables.index").write_bytes(b"")
+    assert RunFolder(run).save_point().steps == 3005
+    with pytest.raises(ValueError, match="one of 3005, got 6000"):
+        RunFolder(run).save_point(6000)
 
 
 def test_a_stored_module_name_is_not_imported_unasked(run, tmp_path, monkeypatch):

@@ -86,6 +86,10 @@ class RunFolder:
 
     def save_point(self, which: str | int = "last") -> SavePoint:
         """The `"last"` whole one, the `"best"` one, or that at a number of steps."""
+        # Verifying reads every file, so the other save points are left alone if possible.
+        matches = [p for p in save_points.find(self.path) if str(which) in ("last", str(p.steps))]
+        if matches and matches[-1].is_whole():
+            return matches[-1]
         saves = self.saves()
         if not saves:
             self._refuse_damage(allowed=0)

@@ -48,6 +48,10 @@ class SavePoint:
         _ = self.checksums
         return documents.read(self.path / _STATE)
 
+    def is_whole(self) -> bool:
+        """Whether it can be read."""
+        return bool(_state_of(self))
+
     def restore(self, agent: Any, **others: Any) -> None:
         """Sets every variable of `agent`, and of any other objects that were saved with it."""
         # TensorFlow reads a checkpoint's path as a pattern, so `run [1]` would not be found. The
