@@ -53,6 +53,19 @@ def test_a_policy_for_another_environment_is_refused(tmp_path):
     assert not (tmp_path / "out").exists()
 
 
+@pytest.mark.parametrize("option", [{"metadata": {"by": "me"}}, {"overwrite": True}])
+def test_a_writer_option_that_collect_sets_is_refused_before_any_file_is_made(option, tmp_path):
+    with pytest.raises(TypeError, match=next(iter(option))):
+        training.collect("CartPole-v1", tmp_path / "out", steps=5, **option)
+    assert not (tmp_path / "out").exists()
+
+
+def test_numpy_integers_serve_as_counts_and_seeds(tmp_path):
+    training.collect("CartPole-v1", tmp_path, steps=np.int64(5), seed=np.int64(1))
+    (plan,) = analysis.inspect_dataset(tmp_path)["metadata"].values()
+    assert (plan["steps"], plan["seed"]) == (5, 1)
+
+
 def test_ranges_and_non_finite_counts(tmp_path):
     spec = {"x": tf.TensorSpec([2]), "text": tf.TensorSpec([], tf.string)}
     with utils.RecordWriter(tmp_path / "a", spec) as writer:

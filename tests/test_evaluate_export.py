@@ -63,7 +63,9 @@ def test_evaluation_gives_an_interval_and_is_stored(run, monkeypatch):
     assert [result.cached for result in every] == [False] * len(played) + [True]
     assert every[0].steps < every[-1].steps
     assert every[0].eval_return != every[-1].eval_return == last.eval_return
-    assert training.evaluate_run(run, episodes=7, seed=1)[0].eval_return != last.eval_return
+    assert (
+        training.evaluate_run(run, episodes=7, seed=np.int64(1))[0].eval_return != last.eval_return
+    )
 
 
 @pytest.mark.parametrize(("which", "name"), [("last", "2-step-6000"), (3005, "1-step-3005")])

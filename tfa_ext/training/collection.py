@@ -17,7 +17,7 @@ from tf_agents.trajectories.time_step import StepType
 from tf_agents.trajectories.trajectory import Trajectory
 
 from tfa_ext import agents, environments
-from tfa_ext.training import parallel, shard_sets
+from tfa_ext.training import documents, parallel, shard_sets
 from tfa_ext.training.hparams import storable
 from tfa_ext.training.rollout import rollout
 from tfa_ext.training.settings import MAX_ROWS, check_count, derive_seeds
@@ -86,7 +86,7 @@ def collect(
     if run and env.startswith("bandit/") and epsilon is None and not greedy:
         epsilon = 0.1
     point = run.save_point(save) if run else None
-    source = run and os.path.abspath(run.path)
+    source = os.path.abspath(run.path) if run else None
     plan = {
         "env": env,
         "env_options": {name: storable(value) for name, value in env_options.items()},
@@ -102,6 +102,7 @@ def collect(
         "writer": writer_options,
         "tfa_ext": importlib.metadata.version("tfa-ext"),
     }
+    plan = documents.as_stored(plan)  # A count may be a NumPy integer.
     folder, firsts = files.as_path(out), range(0, steps, shard_steps)
     folder = folder if "://" in folder else os.path.abspath(folder)
     shards = [
@@ -111,7 +112,7 @@ def collect(
             ),
             n,
             min(shard_steps, steps - first),
-            source or None,
+            source,
             env_options,
             writer_options,
             plan,
@@ -120,7 +121,7 @@ def collect(
     ]
     with _opened(shards[0]) as (_, actor), tempfile.TemporaryDirectory() as scratch:
         # Any mistake shows before the folder is touched.
-        RecordWriter(f"{scratch}/trial", actor.trajectory_spec, **writer_options).close()
+        _writer(shards[0]._replace(path=f"{scratch}/trial"), actor).close()
     paths = [shard.path for shard in shards]
     with shard_sets.claim(folder, paths, plan) as finished:
         missing = [shard for shard in shards if shard.path not in finished]
@@ -141,18 +142,17 @@ def _opened(shard: _Shard) -> Iterator[tuple[Any, Any]]:
         plan["env"], batch_size=plan["num_envs"], seed=env_seed, **shard.env_options
     )
     with contextlib.closing(env):
-        agent = shard.run and load_agent(shard.run, save=plan["save"])
-        yield env, _policy(env, agent or None, plan["greedy"], plan["epsilon"], policy_seed)
+        agent = load_agent(shard.run, save=plan["save"]) if shard.run else None
+        yield env, _policy(env, agent, plan["greedy"], plan["epsilon"], policy_seed)
+
+
+def _writer(shard: _Shard, actor: Any) -> RecordWriter:
+    options = {"num_envs": shard.plan["num_envs"], "metadata": shard.plan, "overwrite": True}
+    return RecordWriter(shard.path, actor.trajectory_spec, **options, **shard.writer_options)
 
 
 def _write_shard(shard: _Shard) -> int:
-    options = {"num_envs": shard.plan["num_envs"], "metadata": shard.plan, "overwrite": True}
-    with (
-        _opened(shard) as (env, actor),
-        RecordWriter(
-            shard.path, actor.trajectory_spec, **options, **shard.writer_options
-        ) as writer,
-    ):
+    with _opened(shard) as (env, actor), _writer(shard, actor) as writer:
         for rows in _blocks(env, actor, shard.steps):
             writer.write(rows)
             writer.flush()

@@ -54,7 +54,7 @@ def evaluate_run(
     run = StoredRun(logdir)
     last = run.save_point("last" if save == "all" else save)
     agent = run.new_agent()
-    settings: dict[str, Any] = {"env": run.env_name(env), "episodes": episodes, "seed": seed}
+    settings = documents.as_stored({"env": run.env_name(env), "episodes": episodes, "seed": seed})
     results, with_half = [], save == "all" and run.evolution is not None
     for point in run.saves() if save == "all" else [last]:
         key = {**settings, "weights": point.checksums, "half": with_half}
