@@ -5,9 +5,10 @@ import sys
 import time
 
 import pytest
-from support import child_environment, python, read_events
+from support import ROOT, child_environment, python, read_events
 
 from tfa_ext import training
+from tfa_ext.cli import main
 
 OWN_ENVIRONMENT = """
 import os
@@ -77,6 +78,25 @@ def test_a_mistake_gets_one_line(arguments, cause, tmp_path):
     assert len(done.stderr.splitlines()) == 1
     assert cause in done.stderr
     assert not (tmp_path / "runs").exists()
+
+
+@pytest.mark.parametrize(
+    "arguments",
+    [
+        ["sweep", "bandit/Linear", "--vary=agent=choice:linucb", "--steps=16", "--logdir"],
+        ["evolve", "tf/CartPole", "--generations=1", "--population=2", "--logdir"],
+        ["export", str(ROOT / "tests/data/run_v1"), "--out"],
+        ["report", str(ROOT / "tests/data/run_v1"), "--out"],
+    ],
+    ids=lambda arguments: arguments[0],
+)
+def test_a_url_is_not_taken_for_a_local_folder(arguments, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(sys, "path", sys.path.copy())
+    monkeypatch.setattr(training, "tune_threads", lambda **_: None)
+    with pytest.raises(ValueError, match="got a URL"):
+        main([*arguments, "ram://out", "--traceback"])
+    assert not list(tmp_path.iterdir())
 
 
 def test_an_error_inside_the_environment_is_named(tmp_path):

@@ -160,6 +160,14 @@ def test_a_sweep_ranks_survives_a_failure_and_resumes(pool, tmp_path):
         training.sweep("deadly:Deadly-v0", tmp_path / "a", space, **settings | {"batch_size": 8})
 
 
+def test_a_sweep_finds_a_dataset_in_the_home_folder(tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    training.collect("tf/Pendulum", "~/data", steps=20)
+    settings = {"dataset": "~/data", "agent": "sac", "steps": 1, "jit_compile": False, "seeds": 1}
+    (trial,) = training.sweep("tf/Pendulum", tmp_path / "sweep", {"hidden": [[4]]}, **settings)
+    assert not trial.errors
+
+
 def test_the_sweep_command_prints_a_table(tmp_path):
     flags = ["--vary=batch-size=logint:4:64", "--vary=hidden=choice:4,4", "--trials=2", "--seeds=1"]
     done = python("-m", "tfa_ext", "sweep", "tf/Pendulum", "--steps=10", *flags, cwd=tmp_path)

@@ -18,7 +18,7 @@ from tfa_ext import agents
 from tfa_ext.analysis import figures
 from tfa_ext.analysis.experience import Experience, play
 from tfa_ext.analysis.findings import Finding, find_problems
-from tfa_ext.training import hparams
+from tfa_ext.training import hparams, locations
 from tfa_ext.training.run_evaluation import unseen_seed
 from tfa_ext.training.stored_runs import StoredRun
 
@@ -55,7 +55,7 @@ def write_report(
         inside = next(iter(runs.values())).path
         names = (inside / f"report-{n}" if n > 1 else inside / "report" for n in itertools.count(1))
         out = next(path for path in names if not path.exists())
-    folder = Path(out).expanduser()
+    folder = locations.local_folder(out)
     _check_free(folder, [PAGE])
     findings = {name: find_problems(run.path) for name, run in runs.items()}
     files: dict[str, bytes] = {}

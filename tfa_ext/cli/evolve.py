@@ -41,7 +41,7 @@ def run(args: argparse.Namespace) -> dict[str, Any]:
             result = training.evolve(args.env, logdir, executor=executor, progress=True, **options)
     except training.Interrupted as interrupt:
         result = interrupt.result
-    return {**dataclasses.asdict(result), "generations": result.updates, "logdir": str(logdir)}
+    return {**dataclasses.asdict(result), "generations": result.updates, "logdir": logdir}
 
 
 def describe(outcome: dict[str, Any]) -> str:

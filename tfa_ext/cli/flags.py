@@ -1,10 +1,10 @@
 """Flags that are passed on to a library call, which holds their defaults."""
 
 import argparse
+import os
 import re
 import zlib
 from collections.abc import Iterable, Mapping
-from pathlib import Path
 from typing import Any
 
 # By keyword: the type, and the help.
@@ -33,9 +33,10 @@ def given(args: argparse.Namespace, options: Iterable[str]) -> dict[str, Any]:
     return {name: value for name in options if (value := getattr(args, name)) is not None}
 
 
-def run_folder(args: argparse.Namespace, options: dict[str, Any], prefix: str = "") -> Path:
+def run_folder(args: argparse.Namespace, options: dict[str, Any], prefix: str = "") -> str:
     """`--logdir`, or a name that the same command gives again, so that it resumes."""
     name = re.sub(r"[^\w.-]+", "_", args.env) + f"-seed{options.get('seed', 0)}"
     if fixed := sorted(item for item in options.items() if item[0] not in _NOT_IN_NAMES):
         name += f"-{zlib.crc32(repr(fixed).encode()):08x}"
-    return Path(args.logdir or f"runs/{prefix}{name}").expanduser()
+    # Not a Path, which would hide a URL by dropping one of its slashes.
+    return os.path.expanduser(args.logdir or f"runs/{prefix}{name}")

@@ -74,7 +74,7 @@ def run(args: argparse.Namespace) -> dict[str, Any]:
         trials = training.sweep(
             args.env, logdir, space, executor=executor, progress=True, **options
         )
-    return {"trials": [dataclasses.asdict(trial) for trial in trials], "logdir": str(logdir)}
+    return {"trials": [dataclasses.asdict(trial) for trial in trials], "logdir": logdir}
 
 
 def describe(outcome: dict[str, Any]) -> str:

@@ -11,6 +11,7 @@ import tensorflow as tf
 from tf_agents.trajectories.time_step import StepType, TimeStep
 
 from tfa_ext.agents.policies import greedy_action
+from tfa_ext.training import locations
 from tfa_ext.training.stored_runs import StoredRun
 from tfa_ext.utils import nests
 
@@ -38,7 +39,7 @@ def export_policy(
     policy: Any, out: str | os.PathLike[str], *, formats: Sequence[str] = tuple(FORMATS)
 ) -> dict[str, Any]:
     """Exports any policy's greedy action. Returns the paths, and the inputs and outputs."""
-    folder = Path(out).expanduser()
+    folder = locations.local_folder(out)
     if not formats or not set(formats) <= set(FORMATS):
         raise ValueError(f"formats: expected {' or '.join(FORMATS)}, got {formats!r}")
     if tf.nest.flatten(policy.policy_state_spec):

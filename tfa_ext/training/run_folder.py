@@ -10,7 +10,7 @@ import filelock
 import tensorflow as tf
 from absl import logging
 
-from tfa_ext.training import documents, hparams, save_points
+from tfa_ext.training import documents, hparams, locations, save_points
 from tfa_ext.training.save_points import SavePoint
 
 _SETTINGS, _RESULT, _LOCK = "settings.json", "result.json", ".lock"
@@ -23,9 +23,7 @@ class RunFolder:
     """The folder of one training run."""
 
     def __init__(self, path: str | os.PathLike[str]) -> None:
-        if "://" in os.fspath(path):
-            raise ValueError(f"{path}: expected a folder on this machine, got a URL")
-        self.path = Path(path).expanduser()
+        self.path = locations.local_folder(path)
 
     def is_run(self) -> bool:
         """Whether a run was started here."""

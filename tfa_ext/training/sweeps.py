@@ -15,7 +15,7 @@ import tqdm
 
 from tfa_ext import _errors
 from tfa_ext.agents.bandit_agents import BANDIT_AGENTS
-from tfa_ext.training import documents, parallel, run_folder
+from tfa_ext.training import documents, locations, parallel, run_folder
 from tfa_ext.training.named_runs import train_by_name
 from tfa_ext.training.sac_run import train_sac
 from tfa_ext.training.search_spaces import Range, Space, draw_settings
@@ -80,8 +80,8 @@ def sweep(
             )
     drawn = draw_settings(space, trials, seed)
     if fixed.get("dataset"):
-        fixed["dataset"] = os.path.abspath(fixed["dataset"])
-    folder = run_folder.RunFolder(logdir).path.absolute()
+        fixed["dataset"] = locations.absolute(fixed["dataset"])
+    folder = locations.local_folder(logdir).absolute()
     folder.mkdir(parents=True, exist_ok=True)
     with run_folder.exclusive(folder):
         description = {"env": env, **fixed}
