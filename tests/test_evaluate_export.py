@@ -13,6 +13,7 @@ from tf_agents.specs import BoundedTensorSpec
 from tf_agents.trajectories import time_step as ts
 
 from tfa_ext import training, utils
+from tfa_ext.environments.gymnasium_env import GymnasiumBatch
 from tfa_ext.training import run_evaluation, save_points
 from tfa_ext.training.run_folder import RunFolder
 
@@ -81,6 +82,14 @@ def test_a_damaged_save_point_is_never_chosen(run):
     assert RunFolder(run).save_point().steps == 3005
     with pytest.raises(ValueError, match="one of 3005, got 6000"):
         RunFolder(run).save_point(6000)
+
+
+def test_an_environment_that_does_not_fit_is_closed(run, monkeypatch):
+    closed = []
+    monkeypatch.setattr(GymnasiumBatch, "close", lambda _: closed.append(True))
+    with pytest.raises(ValueError, match="does not fit the agent"):
+        training.evaluate_run(run, episodes=2, env="CartPole-v1")
+    assert closed
 
 
 def test_a_stored_module_name_is_not_imported_unasked(run, tmp_path, monkeypatch):

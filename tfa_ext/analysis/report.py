@@ -128,7 +128,7 @@ def _sections(runs: dict[str, StoredRun], env: str | None) -> Iterator[str | _Pi
         point, agent = run.save_point(), run.new_agent()
         point.restore(agent)
         policy = run.greedy_policy(agent) if run.is_bandit else agent.collect_policy
-        with contextlib.closing(run.environment(agent, _ENVS, unseen_seed(1), env)) as source:
+        with run.environment(agent, _ENVS, unseen_seed(1), env) as source:
             experience = play(policy, source)
         yield f"The policy of {name}, at step {point.steps:,}"
         yield from _policy_pictures(agent, experience, f"run{number}")

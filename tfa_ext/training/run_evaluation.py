@@ -96,7 +96,7 @@ def _play(
 ) -> np.ndarray:
     point.restore(agent)
     rows = min(episodes, _rows(env))
-    with contextlib.closing(run.environment(agent, rows, unseen_seed(seed), env)) as source:
+    with run.environment(agent, rows, unseen_seed(seed), env) as source:
         return Evaluator(run.greedy_policy(agent), source)(episodes)[:episodes]
 
 

@@ -1,8 +1,10 @@
 """The agent, the policy and the environment of a run, from its folder."""
 
+import contextlib
 import functools
 import os
 import sys
+from collections.abc import Iterator
 from typing import Any
 
 from tf_agents.policies import greedy_policy
@@ -111,9 +113,11 @@ class StoredRun(RunFolder):
             )
         return name
 
-    def environment(self, agent: Any, rows: int, seed: int, name: str | None = None) -> Any:
-        """A new environment that fits the agent. The caller closes it."""
+    @contextlib.contextmanager
+    def environment(self, agent: Any, rows: int, seed: int, name: str | None) -> Iterator[Any]:
+        """A new environment that fits the agent, closed on leaving."""
         name = self.env_name(name)
         env = environments.load(name, batch_size=rows, seed=seed, **self.env_options(name))
-        check_environment(name, env, agent)
-        return env
+        with contextlib.closing(env):
+            check_environment(name, env, agent)
+            yield env
