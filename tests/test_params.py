@@ -14,6 +14,7 @@ from tf_agents.distributions import utils as stock
 from tf_agents.drivers.dynamic_step_driver import DynamicStepDriver
 from tf_agents.networks.actor_distribution_network import ActorDistributionNetwork
 from tf_agents.policies.actor_policy import ActorPolicy
+from tf_agents.policies.greedy_policy import GreedyPolicy
 from tf_agents.specs import BoundedTensorSpec
 from tf_agents.trajectories import time_step as ts
 
@@ -129,3 +130,18 @@ def test_a_driver_records_the_parameters(tmp_path):
         live.log_prob(steps.action),
         rtol=1e-4,
     )
+
+
+def test_a_masked_policy_can_be_recorded():
+    observation = {"action_mask": tf.TensorSpec([3], tf.int32)}
+    agent = small_agent(observation, BoundedTensorSpec([], tf.int64, 0, 2))
+    policy = agents.RecordingPolicy(agent.policy)
+    step = policy.action(ts.restart({"action_mask": tf.eye(3, dtype=tf.int32)}, 3))
+    np.testing.assert_allclose(policy.rebuild(step.info).prob([0, 1, 2]), 1)
+
+
+def test_a_greedy_choice_is_recorded():
+    agent = small_agent(action=BoundedTensorSpec([], tf.int64, 0, 9))
+    policy = agents.RecordingPolicy(GreedyPolicy(agent.policy))
+    step = policy.action(ts.restart(9 * tf.random.stateless_normal([20, 3], (0, 1)), 20))
+    np.testing.assert_array_equal(policy.rebuild(step.info).mode(), step.action)

@@ -7,6 +7,7 @@ from tf_agents.distributions import utils as distribution_utils
 from tf_agents.policies import tf_policy
 from tf_agents.specs import tensor_spec
 from tf_agents.trajectories.policy_step import PolicyStep
+from tf_agents.trajectories.time_step import StepType
 from tf_agents.utils import nest_utils
 
 from tfa_ext.utils import autograph, merge_to_parameters_from_dict, parameters_to_dict
@@ -23,7 +24,7 @@ class RecordingPolicy(tf_policy.TFPolicy):
         # Two batch sizes show which tensors have a row per step. The others are copied to each.
         small, large = (_probe(policy, rows) for rows in (2, 3))
         templates = [distribution_utils.get_parameters(d) for d in tf.nest.flatten(small)]
-        first, second = (_float_tensors(distributions) for distributions in (small, large))
+        first, second = (_recorded(distributions) for distributions in (small, large))
         per_step = tf.nest.map_structure(lambda a, b: a.shape != b.shape, first, second)
         info_spec = tf.nest.map_structure(
             lambda value, batched: tf.TensorSpec(value.shape[batched:], value.dtype),
@@ -61,24 +62,28 @@ class RecordingPolicy(tf_policy.TFPolicy):
                 else tf.broadcast_to(value, tf.concat([outer, tf.shape(value)], 0))
             )
 
-        values = _float_tensors(step.action)
+        values = _recorded(step.action)
         pairs = zip(tf.nest.flatten(values), tf.nest.flatten(self._per_step), strict=True)
         return step._replace(info=tf.nest.pack_sequence_as(values, [with_rows(*p) for p in pairs]))
 
 
 def _probe(policy: tf_policy.TFPolicy, rows: int) -> Any:
     time_step = tensor_spec.zero_spec_nest(policy.time_step_spec, [rows])
+    # Only a LAST step may have an action mask of zeros.
+    time_step = time_step._replace(step_type=tf.fill([rows], StepType.LAST))
     return policy.distribution(time_step, policy.get_initial_state(rows)).action
 
 
-def _float_tensors(distributions: Any) -> Any:
+def _recorded(distributions: Any) -> Any:
     """What can change with the weights or the step. Arrays and shapes stay in the template."""
 
     def keep(entries: dict[str, Any]) -> dict[str, Any]:
         return {
             key: keep(item) if isinstance(item, dict) else tf.convert_to_tensor(item)
             for key, item in entries.items()
-            if isinstance(item, dict) or (tf.is_tensor(item) and item.dtype.is_floating)
+            # An integer `loc` is the choice of a deterministic policy.
+            if isinstance(item, dict)
+            or (tf.is_tensor(item) and (item.dtype.is_floating or key == "loc"))
         }
 
     return tf.nest.map_structure(
