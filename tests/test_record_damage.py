@@ -10,6 +10,7 @@ from support import python
 
 from tfa_ext import analysis, utils
 from tfa_ext.utils.records import framing
+from tfa_ext.utils.records.manifest import Manifest
 
 NUMBER = tf.TensorSpec([], tf.int32)
 RECORD = 16 + len(utils.get_example_serializer(NUMBER)(0))
@@ -151,3 +152,12 @@ def test_a_garbled_manifest_does_not_mix_environments(tmp_path):
     (tmp_path / "old/a.json").write_text("")
     utils.salvage(tmp_path / "old", tmp_path / "new")
     assert read(tmp_path / "new", as_experience=True) == [[0, 2], [1, 3], [2, 4]]
+
+
+@pytest.mark.parametrize(
+    "reader", [read, utils.train_test_split, lambda path: analysis.estimate_value(path, [0])]
+)
+def test_a_shard_that_collect_never_started(tmp_path, reader):
+    (tmp_path / "a.tfrecord.json").write_bytes(Manifest().encode())
+    with pytest.raises(utils.DamagedDataError, match="unfinished"):
+        reader(tmp_path)

@@ -26,7 +26,7 @@ def salvage(source: Any, out: Any) -> Salvage:
     Records on both sides of a gap are kept, and no window or episode joins them. `source` is left
     as it is.
     """
-    found, report = streams.find(source, skip_garbled_manifests=True), Salvage()
+    found, report = streams.find_unchecked(source, skip_garbled_manifests=True), Salvage()
     names = [os.path.basename(stream.dataset) for stream in found]
     for index, (stream, name) in enumerate(zip(found, names, strict=True)):
         if stream.manifest and not stream.manifest.files:

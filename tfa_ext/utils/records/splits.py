@@ -35,10 +35,7 @@ def _episode_ranks(source: Any, least: int, seed: int) -> list[np.ndarray]:
     """For each stream, the places of its episodes in a random order of all."""
     found = streams.find(source)
     starts = grouping.episode_starts(streams.common_spec(found))
-    counts = []
-    for stream in found:
-        stream.check()
-        counts.append(sum(1 for _ in grouping.episodes(stream.blocks(), stream.num_envs, starts)))
+    counts = [sum(1 for _ in grouping.episodes(s.blocks(), s.num_envs, starts)) for s in found]
     if sum(counts) < least:
         raise ValueError(
             f"{source}: expected at least {least} episodes to split, got {sum(counts)}"

@@ -77,8 +77,16 @@ class Stream:
                 raise _damaged(path, f"expected {expected} records, got {count}")
 
 
-def find(source: Any, skip_garbled_manifests: bool = False) -> list[Stream]:
-    """The streams in a file, a folder or a glob, or in a list of these."""
+def find(source: Any) -> list[Stream]:
+    """The streams in a file, a folder or a glob, or in a list of these. Each has passed `check`."""
+    streams = find_unchecked(source)
+    for stream in streams:
+        stream.check()
+    return streams
+
+
+def find_unchecked(source: Any, skip_garbled_manifests: bool = False) -> list[Stream]:
+    """As `find`, but a stream may be unfinished or lack files."""
     if tf.is_tensor(source):
         source = np.ravel(source).tolist()
     items = [source] if isinstance(source, (str, bytes, os.PathLike)) else list(source)
