@@ -267,3 +267,21 @@ def test_the_check_finds_randomness_that_a_checkpoint_misses():
 
     with pytest.raises(ValueError, match="after a checkpoint was restored"):
         check_environment(Unseeded(2), steps=5)
+
+
+@pytest.mark.parametrize(
+    ("action", "mask", "legal"),
+    [
+        (Bounded([], tf.int32, 1, 3), [0, -1, 0], 2),
+        (Bounded([1], tf.int32, 0, 2), [0, 0, 1], [2]),
+        (Bounded([2], tf.int64, [0, 1], [1, 3]), [0, 1, 0, 0, 1], [1, 3]),
+        (Bounded([2], tf.float32, 1, 1), [1, 0], [1, 1]),
+    ],
+)
+def test_the_check_keeps_to_a_mask(action, mask, legal):
+    class Masked(RandomTFEnvironment):
+        def _action_conditions(self, action):
+            return [(tf.reduce_all(action == legal), "illegal")]
+
+    observation = {"action_mask": Bounded([len(mask)], tf.int32, mask, mask)}
+    check_environment(Masked(ts.time_step_spec(observation), action, 3), steps=3)

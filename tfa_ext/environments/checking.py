@@ -68,26 +68,29 @@ def _as_tf_environment(env: Any) -> Any:
 
 def _play(env: Any, steps: int, reset: bool = True) -> Iterator[TimeStep]:
     spec, rows = env.action_spec(), env.batch_size
+    is_choice = not tf.nest.is_nested(spec) and spec.dtype.is_integer
 
     @tf.function(autograph=False)
     def choose(index: tf.Tensor, observation: Any) -> Any:
         seed = rng.seed_at(0, index)
-        if (
-            isinstance(observation, dict)
-            and "action_mask" in observation
-            and not tf.nest.is_nested(spec)
-        ):
-            mask = tf.cast(observation["action_mask"], tf.float32)
-            return (
-                tf.cast(tf.argmax(mask * (1 + seed.uniform(mask.shape)), -1), spec.dtype)
-                + spec.minimum
-            )
+        if is_choice and isinstance(observation, dict) and "action_mask" in observation:
+            return _legal_choices(spec, observation["action_mask"], rows, seed)
         return spec_sampling.sample(spec, [rows], seed)
 
     step = env.reset() if reset else env.current_time_step()
     for index in range(steps):
         yield tf.nest.map_structure(np.array, step)
         step = env.step(choose(tf.constant(index), step.observation))
+
+
+def _legal_choices(spec: Any, mask: Any, rows: int, seed: rng.Seed) -> tf.Tensor:
+    """The mask lists the choices of the first element, then those of the second, and so on."""
+    flags = [tf.reshape(tf.cast(leaf, tf.bool), [rows, -1]) for leaf in tf.nest.flatten(mask)]
+    legal = tf.concat(flags, 1)
+    scores = tf.where(legal, seed.uniform(legal.shape), -1.0)
+    sizes = np.broadcast_to(spec.maximum.astype(int) - spec.minimum + 1, spec.shape).ravel()
+    best = tf.stack([tf.argmax(part, 1) for part in tf.split(scores, sizes, 1)], 1)
+    return tf.cast(tf.reshape(best, [rows, *spec.shape]), spec.dtype) + spec.minimum
 
 
 def _spec_problems(env: Any, step: TimeStep) -> Iterator[Problem]:
