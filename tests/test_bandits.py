@@ -11,6 +11,8 @@ from tf_agents.bandits.environments.bernoulli_action_mask_tf_environment import 
 from tf_agents.bandits.metrics import tf_metrics
 from tf_agents.drivers.dynamic_step_driver import DynamicStepDriver
 from tf_agents.policies.fixed_policy import FixedPolicy
+from tf_agents.specs import BoundedTensorSpec
+from tf_agents.trajectories import time_step as ts
 
 from tfa_ext import agents, analysis, environments, training
 
@@ -71,6 +73,21 @@ def test_a_table_with_names_and_conflicting_rows():
     np.testing.assert_allclose(expected, [[1 / 3, 2 / 3], [1, 0], [np.nan, np.nan]], rtol=1e-6)
     with pytest.raises(ValueError, match="features: row 1"):
         environments.load("bandit/Table", features=[[0], [np.nan]], labels=[0, 1])
+
+
+def test_epsilon_greedy_takes_any_nonzero_flag_as_on_offer():
+    spec = ts.time_step_spec({"action_mask": tf.TensorSpec([3], tf.int32)})
+    policy = agents.EpsilonGreedyPolicy(spec, BoundedTensorSpec([], tf.int32, 0, 2))
+    arms = policy.distribution(ts.restart({"action_mask": tf.constant([[3, 0, 1]])}, 1)).action
+    np.testing.assert_allclose(arms.probs, [[0.5, 0, 0.5]])
+
+
+@pytest.mark.parametrize(
+    "action", [tf.TensorSpec([], tf.int32), BoundedTensorSpec([], tf.float32, 0, 2)]
+)
+def test_epsilon_greedy_refuses_what_is_not_an_arm(action):
+    with pytest.raises(ValueError, match="expected one integer from 0"):
+        agents.EpsilonGreedyPolicy(ts.time_step_spec(tf.TensorSpec([1])), action)
 
 
 def test_epsilon_greedy_logs_the_true_probability():

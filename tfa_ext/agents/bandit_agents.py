@@ -14,8 +14,10 @@ from tf_agents.bandits.networks import global_and_arm_feature_network
 from tf_agents.networks import q_network
 from tf_agents.policies import tf_policy
 from tf_agents.policies import utils as policy_utils
+from tf_agents.specs import tensor_spec
 from tf_agents.trajectories.policy_step import PolicyStep
 
+from tfa_ext.agents import masks
 from tfa_ext.agents.networks import check_widths
 from tfa_ext.agents.policies import new_counter
 from tfa_ext.utils import autograph, rng
@@ -97,7 +99,8 @@ class EpsilonGreedyPolicy(tf_policy.TFPolicy):
     ) -> None:
         if not 0 <= epsilon <= 1:
             raise ValueError(f"epsilon: expected a number from 0 to 1, got {epsilon}")
-        if tf.nest.is_nested(action_spec) or action_spec.shape.rank or action_spec.minimum != 0:
+        is_scalar = hasattr(action_spec, "minimum") and action_spec.shape == ()
+        if not (is_scalar and tensor_spec.is_discrete(action_spec) and action_spec.minimum == 0):
             raise ValueError(f"action: expected one integer from 0, got {action_spec}")
         info_spec = policy_utils.PolicyInfo(log_probability=tf.TensorSpec([]))
         super().__init__(time_step_spec, action_spec, info_spec=info_spec, clip=False)
@@ -128,8 +131,8 @@ class EpsilonGreedyPolicy(tf_policy.TFPolicy):
     def _probabilities(self, time_step: Any) -> tf.Tensor:
         arms, context = int(self.action_spec.maximum) + 1, time_step.observation
         offered = tf.ones_like(time_step.discount)[..., None] * tf.ones(arms)
-        if isinstance(context, Mapping) and "action_mask" in context:
-            offered = tf.cast(context["action_mask"], tf.float32)
+        if isinstance(context, Mapping) and masks.KEY in context:
+            offered = tf.cast(tf.cast(context[masks.KEY], tf.bool), tf.float32)
         uniform = offered / tf.reduce_sum(offered, -1, keepdims=True)
         if self._policy is None:
             return uniform
