@@ -75,6 +75,11 @@ def test_a_table_with_names_and_conflicting_rows():
         environments.load("bandit/Table", features=[[0], [np.nan]], labels=[0, 1])
 
 
+def test_a_table_takes_minus_zero_for_zero():
+    env = environments.load("bandit/Table", features=np.round([[0.1], [-0.1]]), labels=[0, 1])
+    np.testing.assert_allclose(env.expected_rewards(tf.constant([[0.0], [-0.0]])), 0.5)
+
+
 def test_epsilon_greedy_takes_any_nonzero_flag_as_on_offer():
     spec = ts.time_step_spec({"action_mask": tf.TensorSpec([3], tf.int32)})
     policy = agents.EpsilonGreedyPolicy(spec, BoundedTensorSpec([], tf.int32, 0, 2))

@@ -256,7 +256,8 @@ class Table(_CoinBandit):
         return tf.gather(self._rows, self._new_seed().integers([self.batch_size], len(self._rows)))
 
     def _hash(self, rows: tf.Tensor) -> tf.Tensor:
-        return tf.reduce_sum(tf.cast(tf.bitcast(rows, tf.int32), tf.int64) * self._salt, -1)
+        bits = tf.where(rows == 0, 0, tf.bitcast(rows, tf.int32))  # Minus zero has other bits.
+        return tf.reduce_sum(tf.cast(bits, tf.int64) * self._salt, -1)
 
 
 def digits(batch_size: int = 1, seed: int | None = None) -> Table:
