@@ -37,14 +37,21 @@ class ActionChecker:
         conditions = []
         for (path, spec), leaf in zip(self._leaves.items(), leaves, strict=True):
             if hasattr(spec, "minimum"):
-                low, high = spec.minimum, spec.maximum
-                fine, wanted = (leaf >= low) & (leaf <= high), f"values from {low} to {high}"
-                if not np.isfinite([np.min(low), np.max(high)]).all():
-                    fine &= tf.math.is_finite(leaf)
+                wanted = f"values from {spec.minimum} to {spec.maximum}"
+                fine = _within(leaf, spec.minimum, spec.maximum)
             elif spec.dtype.is_floating:
-                fine, wanted = tf.math.is_finite(leaf), "finite values"
+                fine, wanted = tf.reduce_all(tf.math.is_finite(leaf)), "finite values"
             else:
                 continue
             message = " ".join(f"{path}: expected {wanted}, got NaN or a value outside".split())
-            conditions.append((tf.reduce_all(fine), message))
+            conditions.append((fine, message))
         return conditions
+
+
+def _within(leaf: tf.Tensor, low: np.ndarray, high: np.ndarray) -> tf.Tensor:
+    """Whether every value is finite, and inside its bounds."""
+    if leaf.dtype.is_floating:
+        low, high = np.maximum(low, leaf.dtype.min), np.minimum(high, leaf.dtype.max)
+        if np.all(low == -high):  # Comparisons are the slow part: they are not vectorised.
+            return tf.reduce_all(tf.abs(leaf) <= high)
+    return tf.reduce_all((leaf >= low) & (leaf <= high))

@@ -12,6 +12,7 @@ from tf_agents.specs import BoundedTensorSpec
 from tf_agents.trajectories import time_step
 
 from tfa_ext.environments.episodic import EpisodicEnvironment
+from tfa_ext.environments.trigonometry import sin_cos
 from tfa_ext.utils.rng import Seed
 
 Step = tuple[Any, Any, Any]
@@ -69,11 +70,11 @@ class Pendulum(_Control):
         angle, speed, torque = _wrap(state[0]), state[1], tf.squeeze(action, 1)
         reward = -0.001 * tf.square(torque) - 0.1 * tf.square(speed) - tf.square(angle)
         # Over 0.05 s, gravity accelerates by 15 sin(angle) and a unit of torque by 3.
-        speed = tf.clip_by_value(speed + 0.75 * tf.sin(angle) + 0.15 * torque, -8, 8)
+        speed = tf.clip_by_value(speed + 0.75 * sin_cos(angle)[0] + 0.15 * torque, -8, 8)
         return (angle + 0.05 * speed, speed), reward, None
 
     def _features(self, *state: tf.Tensor) -> Any:
-        return tf.cos(state[0]), tf.sin(state[0]), state[1]
+        return *sin_cos(state[0])[::-1], state[1]
 
 
 class CartPole(_Control):
@@ -90,7 +91,7 @@ class CartPole(_Control):
 
     def transition(self, state: Any, action: Any, seed: Seed) -> Step:
         position, speed, angle, spin = state
-        sin, cos = tf.sin(angle), tf.cos(angle)
+        sin, cos = sin_cos(angle)
         # A 1 kg cart, a 0.1 kg pole of half-length 0.5 m, 10 N either way, Euler steps of 0.02 s.
         mass, moment = 1.1, 0.1 * 0.5
         push = (
@@ -116,7 +117,7 @@ class MountainCarContinuous(_Control):
     def transition(self, state: Any, action: Any, seed: Seed) -> Step:
         (position, speed), force = state, tf.squeeze(action, 1)
         speed = tf.clip_by_value(
-            speed + 0.0015 * force - 0.0025 * tf.cos(3 * position), -0.07, 0.07
+            speed + 0.0015 * force - 0.0025 * sin_cos(3 * position)[1], -0.07, 0.07
         )
         position = tf.clip_by_value(position + speed, -1.2, 0.6)
         speed = tf.where(position <= -1.2, tf.maximum(speed, 0), speed)  # The wall stops the car.
@@ -151,20 +152,20 @@ class Acrobot(_Control):
             tf.clip_by_value(s, -most, most)
             for s, most in zip(speeds, self._MAX_SPEEDS, strict=True)
         ]
-        above = tf.cos(upper) + tf.cos(upper + lower) < -1
+        above = sin_cos(upper)[1] + sin_cos(upper + lower)[1] < -1
         return (_wrap(upper), _wrap(lower), *speeds), tf.cast(above, tf.float32) - 1, above
 
     def _features(self, *state: tf.Tensor) -> Any:
-        return *(f(angle) for angle in state[:2] for f in (tf.cos, tf.sin)), *state[2:]
+        return *sin_cos(state[0])[::-1], *sin_cos(state[1])[::-1], *state[2:]
 
     @staticmethod
     def _rates(state: tf.Tensor, torque: tf.Tensor) -> tf.Tensor:
         """Solves M a = f for links of unit mass, length and inertia, with their mass centred."""
         upper, lower, upper_speed, lower_speed = tf.unstack(state)
-        cos, sin = tf.cos(lower), tf.sin(lower)
+        (sin, cos), (upper_sin, upper_cos) = sin_cos(lower), sin_cos(upper)
         m11, m12, m22 = 3.5 + cos, 1.25 + 0.5 * cos, 1.25
-        sag = 4.9 * tf.sin(upper + lower)
-        f1 = sin * lower_speed * (0.5 * lower_speed + upper_speed) - 14.7 * tf.sin(upper) - sag
+        sag = 4.9 * (upper_sin * cos + upper_cos * sin)
+        f1 = sin * lower_speed * (0.5 * lower_speed + upper_speed) - 14.7 * upper_sin - sag
         f2 = torque - 0.5 * sin * tf.square(upper_speed) - sag
         determinant = m11 * m22 - tf.square(m12)
         accelerations = (m22 * f1 - m12 * f2) / determinant, (m11 * f2 - m12 * f1) / determinant

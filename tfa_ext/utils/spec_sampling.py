@@ -49,6 +49,9 @@ def _integers(low: Any, high: Any, shape: list[Any], dtype: tf.DType, seed: Seed
     # Python's integers for the span, which cannot overflow; int64 for the sum, which wraps.
     span = np.asarray(high).astype(object) - np.asarray(low).astype(object) + 1
     span = np.asarray(np.minimum(np.asarray(span, object), 2**62), np.int64)
+    if dtype.size == 1:  # Pixels, in their millions: half the bits, and no division.
+        offsets = tf.cast(seed.uniform(shape, 0, span * (1 - 1e-6)), tf.int32)
+        return tf.cast(offsets + np.asarray(low, np.int32) if np.any(low) else offsets, dtype)
     offsets = seed.integers(shape, span)
     return tf.cast(offsets + np.asarray(low).astype(np.int64) if np.any(low) else offsets, dtype)
 
