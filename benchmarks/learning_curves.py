@@ -51,7 +51,8 @@ def measure(results: dict[str, list[float]]) -> None:
         cores.put(core)
 
     def run(key: str) -> tuple[str, list[float]]:
-        python, core = harness.peers_python() if "sbx" in key else sys.executable, cores.get()
+        python = harness.python_of(".venv-peers") if "sbx" in key else sys.executable
+        core = cores.get()
         command = ["taskset", "-c", str(core), python, __file__, *key.split()]
         output = subprocess.check_output(command, text=True, stderr=subprocess.DEVNULL)
         cores.put(core)

@@ -12,12 +12,12 @@ PIECE = 100_000
 
 def work(job: str, folder: str, count: int) -> None:
     """Does one job, and prints the process's peak memory."""
-    import record_jobs
+    from jobs import records
 
     from tfa_ext import utils
 
     if job == "write":
-        spec, values = record_jobs.steps("vector", PIECE)
+        spec, values = records.steps("vector", PIECE)
         with utils.RecordWriter(f"{folder}/steps.tfrecord", spec) as writer:
             for _ in range(count // PIECE):
                 writer.write(values)

@@ -1,15 +1,13 @@
-"""The contenders of `record_speed.py`: `python record_jobs.py SIDE JOB DATA`."""
+"""Writing and reading records, on TensorFlow 2.15: stock cannot write on NumPy 2."""
 
 import itertools
 import os
-import sys
 from typing import Any
 
 from tfa_ext import utils  # isort: skip
 
 import numpy as np
 import tensorflow as tf
-from harness import Job, serve
 from tf_agents.drivers.dynamic_step_driver import DynamicStepDriver
 from tf_agents.environments.tf_environment import TFEnvironment
 from tf_agents.policies.tf_policy import TFPolicy
@@ -17,18 +15,27 @@ from tf_agents.specs import tensor_spec
 from tf_agents.trajectories import PolicyStep, Trajectory, time_step
 from tf_agents.utils import example_encoding, example_encoding_dataset
 
+from jobs import Job
+
 BATCH = 256
 _names = itertools.count()
 
 
 def observations(data: str, rows: int) -> Any:
-    """`stock_dict` is the part of `dict` whose dtypes stock knows."""
+    """Stock knows no strings or booleans, so it gets `dict` and `text` in a form of their own."""
     rng = np.random.default_rng(0)
     if data == "vector":
         return rng.normal(size=(rows, 17)).astype(np.float32)
     if data == "image":
         frame = rng.integers(0, 255, (rows, 12, 12, 4), np.uint8)
         return frame.repeat(7, 1).repeat(7, 2)
+    if data == "leaves":
+        return {f"s{n}": rng.normal(size=(rows, 2)).astype(np.float32) for n in range(200)}
+    if data == "stock_text":
+        return rng.integers(32, 127, (rows, 10_000), np.uint8)
+    if data == "text":
+        lengths = rng.integers(5000, 15_001, rows)
+        return np.array([rng.integers(32, 127, n, np.uint8).tobytes() for n in lengths], object)
     known = {
         "joints": rng.normal(size=(rows, 7)).astype(np.float32),
         "task": {"id": rng.integers(0, 10**6, rows), "tokens": rng.integers(0, 30_000, (rows, 8))},
@@ -54,13 +61,13 @@ def one_by_one(values: Any) -> list[Any]:
 
 
 def new_path() -> str:
-    """An unused path in the scratch folder."""
-    return os.path.join(os.environ["SCRATCH"], f"{os.getpid()}-{next(_names)}.tfrecord")
+    """An unused name."""
+    return f"{os.getpid()}-{next(_names)}.tfrecord"
 
 
 def write(ours: bool, data: str) -> Job:
     """Whole arrays to a file. Stock is handed its rows already taken apart."""
-    count = 1000 if data == "image" else 100_000 if ours else 5000
+    count = 1000 if _is_large(data) else 100_000 if ours else 5000
     spec, values = steps(data, count)
     rows = [] if ours else one_by_one(values)
     serialize = None if ours else example_encoding.get_example_serializer(spec)
@@ -82,7 +89,7 @@ def write(ours: bool, data: str) -> Job:
 
 def load(ours: bool, data: str) -> Job:
     """A file to batches of 256."""
-    count = 5000 if data == "image" else 500_000 if ours else 20_000
+    count = 10_000 if _is_large(data) or not ours else 500_000
     path = new_path()
     spec, values = steps(data, count)
     with utils.RecordWriter(path, spec) as writer:
@@ -145,14 +152,10 @@ def observe(ours: bool, data: str, batch: int = BATCH) -> Job:
     env = _Still(spec, values)
     policy = _Idle(env.time_step_spec(), env.action_spec(), clip=False)
     observer = (utils if ours else example_encoding_dataset).TFRecordObserver(new_path(), spec)
-    count = env.batch_size * (4 if data == "image" and env.batch_size > 1 else 100)
+    count = env.batch_size * (4 if _is_large(data) and env.batch_size > 1 else 100)
     run = tf.function(DynamicStepDriver(env, policy, [observer], num_steps=count).run)
     return lambda: run() and count
 
 
-JOBS = {job.__name__: job for job in (write, load, decode, single, observe)}
-JOBS["observe_one"] = lambda ours, data: observe(ours, data, batch=1)
-
-if __name__ == "__main__":
-    side, name, kind = sys.argv[1:]
-    serve(JOBS[name](side == "ours", kind))
+def _is_large(data: str) -> bool:
+    return data not in ("vector", "dict", "stock_dict")

@@ -1,11 +1,6 @@
-"""The contenders of `parallel_speed.py evolve`: `python evolve_jobs.py JOB WIDTH EPISODES`.
+"""A whole generation on CartPole: 256 members with two hidden layers play 500 steps each."""
 
-Each is a whole generation on CartPole: 256 members with two hidden layers play 500 steps each.
-"""
-
-import sys
-
-from harness import Job, serve
+from jobs import Job
 
 POPULATION, LENGTH = 256, 500
 
@@ -67,7 +62,3 @@ def evosax(width: int, episodes: int) -> Job:
         return POPULATION * episodes * LENGTH
 
     return job
-
-
-if __name__ == "__main__":
-    serve(globals()[sys.argv[1]](*map(int, sys.argv[2:])))

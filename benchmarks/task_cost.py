@@ -1,54 +1,12 @@
-"""Evolution beside evosax, two workers beside one, and what a task costs to hand out."""
+"""What a task of `collect`, `sweep` and `evolve` costs to hand out, locally and through Dask."""
 
-import argparse
-import os
 import pickle
-import subprocess
-import sys
 import tempfile
 import time
 from concurrent import futures
-from pathlib import Path
 from typing import Any
 
 import harness
-
-COMMANDS = {
-    "collect": ["HalfCheetah-v5", "--steps=400000", "--out=data"],
-    "sweep": ["Pendulum-v1", "--trials=4", "--seeds=1", "--steps=20000", "--hidden=64,64"],
-}
-
-
-def evolve() -> None:
-    """Environment steps per second, over whole generations."""
-    script = str(Path(__file__).resolve().with_name("evolve_jobs.py"))
-    harness.print_header("Steps per second", "Ours", "evosax", "Ratio")
-    for width, episodes in ((32, 4), (32, 1), (64, 4)):
-        pythons = {"ours": sys.executable, "evosax": harness.peers_python()}
-        commands = {job: [p, script, job, str(width), str(episodes)] for job, p in pythons.items()}
-        ours, peer = harness.race(commands, rounds=5, seconds=1.0).values()
-        harness.print_row(
-            f"{width}x{width}, episodes: {episodes}", ours, peer, f"{ours / peer:.2f}x"
-        )
-
-
-def workers() -> None:
-    """Whole commands, start-up included. One worker is held to one core."""
-    cores = sorted(os.sched_getaffinity(0))
-    harness.print_header("Seconds", "One worker", "Two", "Ratio")
-    for name, arguments in COMMANDS.items():
-        seconds = []
-        for count in (1, 2):
-            command = [sys.executable, "-m", "tfa_ext", name, *arguments, f"--workers={count}"]
-            os.sched_setaffinity(0, cores[:count])
-            with tempfile.TemporaryDirectory() as folder:
-                started = time.perf_counter()
-                subprocess.run(command, cwd=folder, check=True, capture_output=True)
-                seconds.append(time.perf_counter() - started)
-        os.sched_setaffinity(0, cores)
-        harness.print_row(
-            f"`{name} {' '.join(arguments)}`", *seconds, f"{seconds[0] / seconds[1]:.2f}x"
-        )
 
 
 class _Recorder(futures.Executor):
@@ -101,10 +59,5 @@ def tasks() -> None:
 
 
 if __name__ == "__main__":
-    tables = {table.__name__: table for table in (evolve, workers, tasks)}
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--table", choices=tables, action="append", help="default: all")
-    chosen = parser.parse_args().table or tables
     harness.print_machine()
-    for name in chosen:
-        tables[name]()
+    tasks()
