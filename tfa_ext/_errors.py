@@ -1,10 +1,14 @@
 """Errors as one line that a user can act on."""
 
 import re
+import sysconfig
+import traceback
+from pathlib import Path
 
 # The last line of a Python traceback is the first that is not indented.
 _PYTHON_ERROR = re.compile(r"^Traceback .*\n(?:[ \t].*\n|\n)+(.*)", re.MULTILINE)
 _FAILED_ASSERTION = re.compile(r"assertion failed: \[(.*?)\](?: \[Op:Assert.*)?$", re.MULTILINE)
+_FRAME = re.compile(r'^ +File "(.+)", line (\d+), in (.+)$', re.MULTILINE)
 
 
 def one_line(error: BaseException, hint: str = "") -> str:
@@ -17,9 +21,19 @@ def one_line(error: BaseException, hint: str = "") -> str:
         if found := _FAILED_ASSERTION.search(text):
             return found[1]
         if found := _PYTHON_ERROR.search(text):
-            return found[1] + hint
+            return found[1] + (_users_line(found[0]) or hint)
     elif not (
         isinstance(error, (ValueError, OSError, ImportError)) or module.startswith("tfa_ext")
     ):
-        text = f"{type(error).__name__}: {text}{hint}"
+        place = _users_line("".join(traceback.format_tb(error.__traceback__)))
+        text = f"{type(error).__name__}: {text}{place or hint}"
     return " ".join(text.split())
+
+
+def _users_line(trace: str) -> str:
+    """Where a traceback ends, if that is in the user's own code, such as an environment."""
+    libraries = (Path(__file__).parent, *map(sysconfig.get_path, ("stdlib", "purelib", "platlib")))
+    for file, line, function in _FRAME.findall(trace)[-1:]:
+        if Path(file).is_file() and not any(map(Path(file).is_relative_to, libraries)):
+            return f" (in {Path(file).name}, line {line}, {function})"
+    return ""

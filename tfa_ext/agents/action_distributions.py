@@ -14,12 +14,11 @@ from tfa_ext.agents.categorical import MultiCategorical, choice_counts
 from tfa_ext.agents.distributions import Product, SquashedNormal, center_and_radius
 from tfa_ext.utils import nests
 from tfa_ext.utils.simplex import is_simplex
+from tfa_ext.utils.spec_sampling import LARGEST_BOUND
 
 tfd = tfp.distributions
 
 MAX_CHOICES = 1 << 16  # Of one leaf: its elements times the values of the widest.
-# Gymnasium users often write the largest float where they mean no bound.
-_LARGEST_BOUND = 1e18
 # The last figure is the sigmoid's input at an output of 0. It gives a standard deviation of 0.8,
 # which tanh spreads almost evenly, and a concentration of 1.4, so exploration starts near uniform.
 _LOG_STD = -5.0, 2.0, 0.76
@@ -101,7 +100,7 @@ def _has_spread(spec: Any) -> bool:
 
 def _has_bounds(spec: Any) -> list[np.ndarray]:
     sides = (getattr(spec, side, np.inf) for side in ("minimum", "maximum"))
-    return [np.abs(np.asarray(side, np.float64)) < _LARGEST_BOUND for side in sides]
+    return [np.abs(np.asarray(side, np.float64)) < LARGEST_BOUND for side in sides]
 
 
 def _head(path: str, spec: Any, kind: Any) -> ActionHead:

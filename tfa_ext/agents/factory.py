@@ -25,6 +25,7 @@ _CQL_DEFAULTS = {
     "include_critic_entropy_term": False,
     "use_lagrange_cql_alpha": False,
 }
+_PLAIN_OPTIONS = ("gamma", "n_step_update", "target_entropy", "cql_alpha")
 _SPLITTER = "observation_and_action_constraint_splitter"
 
 
@@ -96,6 +97,16 @@ def make_sac_agent(
         raise ValueError(f"gamma: expected a number from 0 to 1, got {options['gamma']}")
     agent = cls(time_step_spec, action_spec, seed=seed, encoder=encoder, **options)
     agent.initialize()
+    arguments = {
+        "hidden": list(map(int, hidden)),
+        "seed": seed,
+        "learning_rate": learning_rate,
+        "precision": precision,
+        "conservative": conservative,
+        **{name: agent_options.pop(name, None) for name in _PLAIN_OPTIONS},
+    }
+    if distribution is None and not agent_options and all(map(_is_plain, arguments.values())):
+        vars(agent)["made_with"] = arguments  # For a run to store; set past the checkpoint.
     if (
         options["critic_optimizer"]
         is options["actor_optimizer"]
@@ -105,6 +116,10 @@ def make_sac_agent(
         # A `tf.function` that has to create them traces the whole update twice.
         adam._create_all_weights(agent.trained_variables)
     return agent
+
+
+def _is_plain(value: Any) -> bool:
+    return value is None or isinstance(value, (numbers.Real, str, list))
 
 
 def _check_specs(time_step_spec: Any, action_spec: Any) -> None:

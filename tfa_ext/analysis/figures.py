@@ -121,7 +121,7 @@ def _grid(count: int, columns: int, size: tuple[float, float]) -> tuple[Any, lis
     try:
         from matplotlib.figure import Figure
     except ImportError as error:
-        raise ImportError('figures need matplotlib: pip install "tfa-ext[analysis]"') from error
+        raise ImportError("figures need matplotlib: pip install matplotlib") from error
     columns = min(count, columns)
     rows = -(-count // columns)
     figure = Figure((size[0] * columns + 0.6, size[1] * rows), layout="constrained")

@@ -31,8 +31,6 @@ def inspect_dataset(source: Any) -> dict[str, Any]:
     `returns` cover the episodes that were recorded from their first step to their last.
     """
     found = streams.find(source)
-    for stream in found:
-        stream.check()
     spec = streams.common_spec(found)
     specs = nests.leaves_by_path(spec)
     leaves = {path: _LeafStatistics(leaf) for path, leaf in specs.items()}

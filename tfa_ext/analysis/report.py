@@ -190,7 +190,7 @@ def _overview(runs: dict[str, StoredRun]) -> str:
         unscored = "none" if result.get("complete") else "not finished"
         cells = (
             name,
-            settings.get("env", {}).get("name", ""),
+            settings.get("env", {}).get("name") or "",
             settings.get("train", {}).get("seed", ""),
             f"{saves[-1].steps:,}" if saves else "",
             unscored if score is None else f"{score:.5g}",
@@ -207,5 +207,5 @@ def _findings(name: str, findings: list[Finding]) -> str:
             f"{html.escape(finding.evidence)}<br><i>Try:</i> {html.escape(finding.advice)}</p>"
             for finding in findings
         )
-        or f"<p>{name}: no check found a fault. Each needs five points of its curve.</p>"
+        or f"<p>{name}: no check found a fault. A check is skipped until its curve has five points.</p>"
     )

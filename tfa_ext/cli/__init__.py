@@ -1,8 +1,10 @@
 """The `tfa-ext` command. Nothing here imports TensorFlow until a command runs."""
 
 import argparse
+import difflib
 import json
 import os
+import re
 import sys
 from collections.abc import Sequence
 from typing import NoReturn
@@ -23,7 +25,7 @@ class _Parser(argparse.ArgumentParser):
 
 def main(argv: Sequence[str] | None = None) -> int:
     """Runs one command and returns its exit status."""
-    args = _parser().parse_args(argv)
+    args = _parse(argv)
     command = _COMMANDS[args.command]
     # As with `python -m`, so that `my_module:MyEnv-v0` finds a file in the current folder.
     sys.path.append(os.getcwd())
@@ -35,7 +37,7 @@ def main(argv: Sequence[str] | None = None) -> int:
                 _startup.import_quietly()
             outcome = command.run(args)
     except KeyboardInterrupt:
-        print("tfa-ext: interrupted", file=sys.stderr)
+        print("tfa-ext: interrupted; repeat the command to go on", file=sys.stderr)
         return 130
     except Exception as error:
         if args.traceback:
@@ -47,7 +49,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     return 0
 
 
-def _parser() -> argparse.ArgumentParser:
+def _parse(argv: Sequence[str] | None) -> argparse.Namespace:
     parser = _Parser(prog="tfa-ext", description="Train agents and record datasets.")
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
     for name, module in _COMMANDS.items():
@@ -59,4 +61,10 @@ def _parser() -> argparse.ArgumentParser:
         command.add_argument(
             "--traceback", action="store_true", help="show TensorFlow's logs and errors in full"
         )
-    return parser
+    args, unknown = parser.parse_known_args(argv)
+    if unknown:
+        known = re.findall(r"--[\w-]+", commands.choices[args.command].format_usage())
+        close = difflib.get_close_matches(unknown[0].partition("=")[0], known, 1)
+        hint = f"did you mean {close[0]}?" if close else f"see tfa-ext {args.command} --help"
+        parser.error(f"unrecognized arguments: {' '.join(unknown)}; {hint}")
+    return args

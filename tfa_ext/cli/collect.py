@@ -34,7 +34,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="a folder with no dataset, or with an unfinished one",
     )
     parser.add_argument(
-        "--steps", metavar="N", type=int, default=10_000, help="transitions (10000)"
+        "--steps", metavar="N", type=flags.whole_number, default=10_000, help="transitions (10000)"
     )
     flags.declare(parser, {**_OPTIONS, **flags.PARALLEL})
 

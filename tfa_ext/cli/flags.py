@@ -1,6 +1,8 @@
 """Flags that are passed on to a library call, which holds their defaults."""
 
 import argparse
+import contextlib
+import decimal
 import os
 import re
 import zlib
@@ -19,10 +21,18 @@ PARALLEL: Options = {
 _NOT_IN_NAMES = ("seed", "steps", "generations", "save_interval", "keep")
 
 
+def whole_number(text: str) -> int:
+    """Also as people write large ones: 1e6."""
+    with contextlib.suppress(ArithmeticError, ValueError):
+        if (number := decimal.Decimal(text)).adjusted() < 40 and number == int(number):
+            return int(number)
+    raise argparse.ArgumentTypeError(f"expected a whole number, got {text!r}")
+
+
 def declare(parser: argparse.ArgumentParser, options: Options) -> None:
     """Adds `--some-name` for each `some_name`, and `--no-some-name` too for a bool."""
     for name, (kind, text) in options.items():
-        how: dict[str, Any] = {"type": kind, "metavar": "X"}
+        how: dict[str, Any] = {"type": whole_number if kind is int else kind, "metavar": "X"}
         if kind is bool:
             how = {"action": argparse.BooleanOptionalAction}
         parser.add_argument(f"--{name.replace('_', '-')}", help=text, **how)

@@ -20,8 +20,7 @@ def run(args: argparse.Namespace) -> dict[str, Any]:
 def describe(outcome: dict[str, Any]) -> str:
     """The result for a person to read."""
     if "settings" in outcome:
-        rest = {key: value for key, value in outcome.items() if key != "findings"}
-        return f"{json.dumps(rest, indent=2)}\n\n{findings(outcome['findings'])}"
+        return _describe_run(outcome)
     counts = ("files", "records", "steps", "episodes")
     lines = [
         ", ".join(f"{name}: {outcome[name]:,}" for name in counts if outcome[name] is not None)
@@ -36,6 +35,15 @@ def describe(outcome: dict[str, Any]) -> str:
     return "\n".join([*lines, "", *table(rows), "", "Every checksum is right."])
 
 
+def _describe_run(outcome: dict[str, Any]) -> str:
+    facts = {key: value for key, value in outcome.items() if key not in ("settings", "findings")}
+    saves = ", ".join(map(str, facts.pop("saves")))
+    lines = [", ".join(f"{key}: {_cell(value)}" for key, value in facts.items())]
+    lines.append(f"save points: {saves or 'none'}")
+    lines += [f"{_cell(name)}: {json.dumps(part)}" for name, part in outcome["settings"].items()]
+    return "\n".join([*lines, "", findings(outcome["findings"])])
+
+
 def table(rows: list[list[Any]]) -> list[str]:
     """The rows as lines, with their columns aligned."""
     cells = [list(map(_cell, row)) for row in rows]
@@ -46,7 +54,10 @@ def table(rows: list[list[Any]]) -> list[str]:
 def findings(found: list[dict[str, str]]) -> str:
     """A run's findings, for a person to read."""
     texts = [f"{f['title']}. {f['evidence']}\n  Try: {f['advice']}" for f in found]
-    return "\n".join(texts) or "No check found a fault. Each needs five points of its curve."
+    return (
+        "\n".join(texts)
+        or "No check found a fault. A check is skipped until its curve has five points."
+    )
 
 
 def _cell(value: Any) -> str:

@@ -1,16 +1,19 @@
 """Finds the mistakes that people make in environments of their own."""
 
+import inspect
 import os
 import tempfile
 from collections.abc import Iterator
 from typing import Any
 
+import gymnasium
 import numpy as np
 import tensorflow as tf
 from tf_agents.drivers.dynamic_step_driver import is_bandit_env
-from tf_agents.environments import py_environment, tf_environment, tf_py_environment
+from tf_agents.environments import tf_environment
 from tf_agents.trajectories.time_step import StepType, TimeStep
 
+from tfa_ext.environments.loading import load
 from tfa_ext.utils import nests, rng, spec_sampling
 
 _FIRST, _MID, _LAST = int(StepType.FIRST), int(StepType.MID), int(StepType.LAST)
@@ -24,11 +27,11 @@ def check_environment(env: Any, steps: int = 500) -> None:
     """Plays random actions, and raises ValueError with a line for each kind of problem found.
 
     Args:
-        env: A `TFEnvironment` or `PyEnvironment`, which gets reset and stepped. Pass a function
-            from a seed to one to have its seeding checked too.
+        env: A `TFEnvironment`, or anything that `load` takes. It gets reset and stepped. Seeding is
+            checked too for a Gymnasium class, or a class or function that takes a seed.
         steps: How long to play. Make it longer than an episode.
     """
-    make = env if callable(env) and not isinstance(env, tf.Module) else None
+    make = _seeded_maker(env)
     env = _as_tf_environment(make(0) if make else env)
     problems: dict[str, str] = {}
     history: list[TimeStep] = []
@@ -58,12 +61,19 @@ def _report(lines: list[str]) -> str:
     return "the environment has problems:" + "".join(f"\n- {line}" for line in lines)
 
 
+def _seeded_maker(source: Any) -> Any:
+    """A function from a seed to an environment, if `source` has a way to take one."""
+    if isinstance(source, type):
+        if "seed" in inspect.signature(source).parameters:
+            return lambda seed: source(seed=seed)
+        if not issubclass(source, tf_environment.TFEnvironment):
+            return (lambda _: source()) if issubclass(source, gymnasium.Env) else None
+    is_function = callable(source) and not isinstance(source, tf.Module)
+    return source if is_function and inspect.signature(source).parameters else None
+
+
 def _as_tf_environment(env: Any) -> Any:
-    if isinstance(env, py_environment.PyEnvironment):
-        return tf_py_environment.TFPyEnvironment(env)
-    if not isinstance(env, tf_environment.TFEnvironment):
-        raise TypeError(f"expected a TFEnvironment or PyEnvironment, got {type(env).__name__}")
-    return env
+    return env if isinstance(env, tf_environment.TFEnvironment) else load(env, seed=0)
 
 
 def _play(env: Any, steps: int, reset: bool = True) -> Iterator[TimeStep]:

@@ -1,15 +1,23 @@
-"""Makes a `TFEnvironment` from a name or from Gymnasium objects."""
+"""Makes a `TFEnvironment` from a name, a class or an object."""
 
+import contextlib
 import copy
-import numbers
+import importlib
+import sys
 from typing import Any
 
 import gymnasium
-from tf_agents.environments import tf_environment, tf_py_environment
+from tf_agents.environments import (
+    batched_py_environment,
+    py_environment,
+    tf_environment,
+    tf_py_environment,
+)
 
 from tfa_ext.environments import bandits, control
 from tfa_ext.environments.gymnasium_env import GymnasiumBatch
 from tfa_ext.utils import rng
+from tfa_ext.utils.counts import check_count
 
 READY_MADE: dict[str, Any] = {
     "tf/Acrobot": control.Acrobot,
@@ -31,40 +39,74 @@ def load(
     """A batched environment.
 
     Args:
-        name: One of `READY_MADE`, such as `tf/Pendulum` or `bandit/Linear`. Or, from Gymnasium,
-            an id (`Pendulum-v1`, `my_module:MyEnv-v0`), a function that returns an environment,
-            an environment (copied for further rows), or a list of them, one per row.
+        name: One of `READY_MADE`, such as `tf/Pendulum` or `bandit/Linear`; a Gymnasium id
+            (`Pendulum-v1`, `my_module:MyEnv-v0`); or `my_module:MyClass`. Or a `gymnasium.Env` or
+            a `PyEnvironment`: a class or function that makes one, an object, or a list of them,
+            one per row. Further rows are copies of a Gymnasium object.
         batch_size: The number of rows.
         seed: Fixes every episode. Gymnasium's row `i` starts with `reset(seed=seed + i)`.
         **options: Passed to the ready-made class, to `gymnasium.make`, or to the function.
     """
-    if not isinstance(batch_size, numbers.Integral) or batch_size < 1:
-        raise ValueError(f"batch_size: expected a whole number from 1, got {batch_size!r}")
+    check_count("batch_size", batch_size)
     seed = None if seed is None else rng.resolve(seed)
     if isinstance(name, str) and name.lower().startswith(("tf/", "bandit/")):
         if name not in READY_MADE:
             raise ValueError(f"no environment {name!r}; there are {', '.join(READY_MADE)}")
-        return READY_MADE[name](batch_size=batch_size, seed=seed, **options)
-    envs = _gymnasium_envs(name, batch_size, options)
-    for env in envs:
-        if not isinstance(env, gymnasium.Env):
-            raise TypeError(
-                "expected a Gymnasium id, a gymnasium.Env, a list of them or a function that "
-                f"returns one, got {type(env).__name__}"
-            )
-    if len({id(env.unwrapped) for env in envs}) < len(envs):
+        env = READY_MADE[name](batch_size=batch_size, seed=seed, **options)
+    else:
+        env = tf_py_environment.TFPyEnvironment(_batch(_rows(name, batch_size, options), seed))
+    env.loaded_by_name = None if options else name_of(name)  # For a run to store.
+    return env
+
+
+def name_of(source: Any) -> str | None:
+    """The name by which `load` finds this environment or class again, if there is one."""
+    if (
+        isinstance(source, type)
+        and _class_in(sys.modules.get(source.__module__), source.__name__) is source
+    ):
+        return f"{source.__module__}:{source.__name__}"
+    return source if isinstance(source, str) else None
+
+
+def _batch(envs: list[Any], seed: int | None) -> py_environment.PyEnvironment:
+    if len({id(getattr(env, "unwrapped", env)) for env in envs}) < len(envs):
         raise ValueError("each row needs an environment of its own, got the same object twice")
-    return tf_py_environment.TFPyEnvironment(GymnasiumBatch(envs, seed))
+    if all(isinstance(env, gymnasium.Env) for env in envs):
+        return GymnasiumBatch(envs, seed)
+    for row, env in enumerate(envs):
+        if not isinstance(env, py_environment.PyEnvironment):
+            raise TypeError(
+                "expected a Gymnasium id, a gymnasium.Env or a PyEnvironment, a list of them or a "
+                f"function that returns one, got {type(env).__module__}.{type(env).__name__}"
+            )
+        if seed is not None:
+            with contextlib.suppress(NotImplementedError):  # Few of them take a seed.
+                env.seed(seed + row)
+    return envs[0] if len(envs) == 1 else batched_py_environment.BatchedPyEnvironment(envs, False)
 
 
-def _gymnasium_envs(source: Any, count: int, options: dict[str, Any]) -> list[Any]:
+def _class_in(module: Any, name: str) -> type | None:
+    """Only an environment class counts, since a stored run may have chosen the name."""
+    found = vars(module).get(name) if module else None
+    kinds = (gymnasium.Env, py_environment.PyEnvironment)
+    return found if isinstance(found, type) and issubclass(found, kinds) else None
+
+
+def _by_name(name: str, count: int, options: dict[str, Any]) -> list[Any]:
+    module, _, rest = name.rpartition(":")
+    if ":" in module or name.endswith(".py"):
+        raise ValueError(f"expected my_module:MyEnv-v0 or my_module:MyClass, got {name!r}")
+    try:
+        cls = module and _class_in(importlib.import_module(module.removesuffix(".py")), rest)
+        return [cls(**options) if cls else gymnasium.make(rest, **options) for _ in range(count)]
+    except (gymnasium.error.Error, ImportError) as error:
+        raise ValueError(f"cannot load the environment {name!r}: {error}") from error
+
+
+def _rows(source: Any, count: int, options: dict[str, Any]) -> list[Any]:
     if isinstance(source, str):
-        if source.count(":") > 1:
-            raise ValueError(f"expected an id such as my_module:MyEnv-v0, got {source!r}")
-        try:
-            return [gymnasium.make(source, **options) for _ in range(count)]
-        except (gymnasium.error.Error, ImportError) as error:
-            raise ValueError(f"cannot load the environment {source!r}: {error}") from error
+        return _by_name(source, count, options)
     if callable(source):
         return [source(**options) for _ in range(count)]
     if options:
@@ -73,6 +115,8 @@ def _gymnasium_envs(source: Any, count: int, options: dict[str, Any]) -> list[An
         if not source or count not in (1, len(source)):
             raise ValueError(f"expected {count} environments, got {len(source)}")
         return list(source)
+    if count > 1 and isinstance(source, py_environment.PyEnvironment):
+        raise ValueError("copies of a PyEnvironment would share a random stream; pass its class")
     if count > 1 and isinstance(getattr(source, "unwrapped", None), gymnasium.utils.EzPickle):
         raise ValueError(
             f"a copy of {type(source.unwrapped).__name__} loses any change made to it; "

@@ -1,6 +1,5 @@
 """The base of every in-graph environment: its time step and random state, held in variables."""
 
-import numbers
 from typing import Any
 
 import tensorflow as tf
@@ -10,6 +9,7 @@ from tf_agents.trajectories.time_step import TimeStep
 
 from tfa_ext.environments.actions import ActionChecker
 from tfa_ext.utils import autograph, nests, rng, xla
+from tfa_ext.utils.counts import check_count
 
 
 def variables_from_spec(spec: Any, batch_size: int) -> Any:
@@ -52,8 +52,7 @@ class StatefulEnvironment(TFEnvironment, tf.Module):
             raise ValueError(
                 f"time_step_spec: expected a TimeStep of specs, got {time_step_spec!r}"
             )
-        if not isinstance(batch_size, numbers.Integral) or batch_size < 1:
-            raise ValueError(f"batch_size: expected a whole number from 1, got {batch_size!r}")
+        check_count("batch_size", batch_size)
         specs = {**time_step_spec._asdict(), "action": () if action_spec is None else action_spec}
         for path, leaf in nests.leaves_by_path(specs).items():
             if not tf.TensorShape(leaf.shape).is_fully_defined():

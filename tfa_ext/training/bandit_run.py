@@ -14,7 +14,8 @@ from tfa_ext.environments.bandits import KnownBandit
 from tfa_ext.training.evaluation import Evaluator
 from tfa_ext.training.monitor import Monitor
 from tfa_ext.training.progress import TrainResult, run_to_end
-from tfa_ext.training.settings import MAX_ROWS, TrainSettings, check_count, derive_seeds
+from tfa_ext.training.settings import MAX_ROWS, TrainSettings, derive_seeds
+from tfa_ext.utils.counts import check_count
 
 _EVAL_ROWS = 2000
 _POINTS = 100  # Of each curve.

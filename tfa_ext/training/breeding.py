@@ -11,7 +11,8 @@ import numpy as np
 from tfa_ext import environments
 from tfa_ext.agents.population import Population
 from tfa_ext.training.fitness import Arena, Outcome
-from tfa_ext.training.settings import MAX_ROWS, check_count, derive_seeds
+from tfa_ext.training.settings import MAX_ROWS, derive_seeds
+from tfa_ext.utils.counts import check_count
 
 GROUP = 8  # The members of one Gymnasium task, however many workers there are.
 

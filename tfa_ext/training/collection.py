@@ -17,13 +17,16 @@ from tf_agents.trajectories.time_step import StepType
 from tf_agents.trajectories.trajectory import Trajectory
 
 from tfa_ext import agents, environments
-from tfa_ext.training import documents, locations, parallel, shard_sets
+from tfa_ext.environments.loading import name_of
+from tfa_ext.training import documents, parallel, shard_sets
 from tfa_ext.training.hparams import storable
 from tfa_ext.training.rollout import rollout
-from tfa_ext.training.settings import MAX_ROWS, check_count, derive_seeds
+from tfa_ext.training.settings import MAX_ROWS, derive_seeds
 from tfa_ext.training.stored_runs import StoredRun, load_agent
 from tfa_ext.training.trainer import check_environment
 from tfa_ext.utils import RecordWriter
+from tfa_ext.utils.counts import check_count
+from tfa_ext.utils.records import files
 
 _SHARD_STEPS = 20_000  # Per environment. Each shard's last episodes are cut short.
 _MAX_SHARDS = 100_000
@@ -72,6 +75,9 @@ def collect(
 
     Each shard is one task for the `executor`. The same call finishes an interrupted dataset.
     """
+    if (name := name_of(env)) is None:
+        raise TypeError(f"env: expected a name, or a class that a module holds, got {env!r}")
+    env = name
     check_count("steps", steps)
     check_count("num_envs", num_envs, most=MAX_ROWS)
     check_count("seed", seed, least=0)
@@ -102,7 +108,7 @@ def collect(
         "tfa_ext": importlib.metadata.version("tfa-ext"),
     }
     plan = documents.as_stored(plan)  # A count may be a NumPy integer.
-    folder, firsts = locations.absolute(out), range(0, steps, shard_steps)
+    folder, firsts = files.absolute(out), range(0, steps, shard_steps)
     shards = [
         _Shard(
             os.path.join(

@@ -23,7 +23,8 @@ from tfa_ext.training.fitness import Arena, Outcome
 from tfa_ext.training.monitor import Monitor
 from tfa_ext.training.progress import TrainResult, run_to_end
 from tfa_ext.training.rollout import rollout
-from tfa_ext.training.settings import TrainSettings, check_count, derive_seeds
+from tfa_ext.training.settings import TrainSettings, derive_seeds
+from tfa_ext.utils.counts import check_count
 
 _EVAL_ENVS, _SAMPLE_STEPS = 10, 200
 _RECENT = 8  # Generations whose selections go with every task.

@@ -59,7 +59,7 @@ def export_policy(
         # The file that makes a folder a SavedModel goes last.
         made = sorted(Path(new).iterdir(), key=lambda path: path.name == FORMATS["saved_model"])
         if taken := [folder / path.name for path in made if (folder / path.name).exists()]:
-            raise FileExistsError(f"{taken[-1]} exists already; choose another folder")
+            raise FileExistsError(f"{taken[-1]} exists already; choose another folder (--out)")
         for path in made:
             path.rename(folder / path.name)
     paths = {"saved_model": folder, "tflite": folder / FORMATS["tflite"]}

@@ -12,7 +12,7 @@ from typing import Any
 
 from tfa_ext import _startup
 from tfa_ext.training import threads
-from tfa_ext.training.settings import check_count
+from tfa_ext.utils.counts import check_count
 
 MAX_WORKERS = 1024
 _ATTEMPTS = 3

@@ -3,6 +3,7 @@
 import contextlib
 import dataclasses
 import os
+import sys
 import time
 import zlib
 from collections.abc import Callable
@@ -76,16 +77,24 @@ def run_to_end(
     progress: bool,
     resume: bool,
     clock: str = "steps",
+    made: dict[str, Any] | None = None,
 ) -> TrainResult:
     """Advances the trainer until it is done. With `resume`, it goes on from a run in `logdir`.
 
     `clock` names the trainer's counter that `config` sets the length and the intervals of.
+    `made` says how to build the agent and the environment again, where `stored` does not.
     """
     run = _Run(trainer, agent, evaluator, config, clock)
     with contextlib.ExitStack() as stack:
         stop = stack.enter_context(interrupts.deferred())
-        if logdir is not None and (ended := run.open(RunFolder(logdir), stored, resume, stack)):
-            return ended
+        if logdir is not None:
+            document = {"settings": stored, **({"made": made} if made else {})}
+            ended = run.open(RunFolder(logdir), document, resume, stack)
+            if progress and (ended or run.time):
+                state = "is finished already; nothing was trained" if ended else "is resumed"
+                print(f"The run in {logdir} {state}.", file=sys.stderr)
+            if ended:
+                return ended
         bar = stack.enter_context(
             tqdm.tqdm(
                 total=config.steps,
@@ -132,12 +141,12 @@ class _Run:
         return getattr(self._trainer, self._clock)
 
     def open(
-        self, folder: RunFolder, settings: Any, resume: bool, stack: contextlib.ExitStack
+        self, folder: RunFolder, document: Any, resume: bool, stack: contextlib.ExitStack
     ) -> TrainResult | None:
         """Returns the stored result if the run has nothing left to do."""
         agent, steps = self._agent, self._config.steps
         specs = spec_to_json({"time_step": agent.time_step_spec, "action": agent.action_spec})
-        document = {"settings": settings, "specs": specs}
+        document = {**document, "specs": specs}
         stack.enter_context(folder.claim(document, resume))
         if saves := folder.resumable_saves():
             newest = saves[-1]
@@ -161,7 +170,9 @@ class _Run:
         stack.enter_context(self._events.as_default())
         # HParams merges trials of one name, and `a/run` and `b/run` are different runs.
         path = folder.path.resolve()
-        write_hparams(settings, HEADLINE_TAGS, f"{path.name} {zlib.crc32(bytes(path)):08x}")
+        write_hparams(
+            document["settings"], HEADLINE_TAGS, f"{path.name} {zlib.crc32(bytes(path)):08x}"
+        )
         return None
 
     def advance(self) -> None:

@@ -21,8 +21,6 @@ def load_replay(dataset: Any, agent: Any, seed: int | None = None) -> ReplayBuff
     Raises ValueError, naming the leaf, if the data does not fit the agent or is not finite.
     """
     found = streams.find(dataset)
-    for stream in found:
-        stream.check()
     place = f"the dataset {dataset} does not fit the agent"
     spec = _used_leaves(streams.common_spec(found), agent, place)
     decode = get_example_decoder(spec, True, streams.images_are_compressed(found, spec))

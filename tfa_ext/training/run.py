@@ -53,6 +53,19 @@ def train(
         evaluator = Evaluator(greedy_policy.GreedyPolicy(agent.policy), eval_env)
     stored = {"train": dataclasses.asdict(config), **(notes or {})}
     trainer = OfflineTrainer(agent, dataset, config) if env is None else Trainer(agent, env, config)
+    # Apart from the settings, which must stay the same for a resume.
+    made = {
+        "agent": getattr(agent, "made_with", {}),
+        "env": {"name": getattr(eval_env or env, "loaded_by_name", None)},
+    }
     return run_to_end(
-        trainer, agent, evaluator, config, stored, logdir, progress=progress, resume=resume
+        trainer,
+        agent,
+        evaluator,
+        config,
+        stored,
+        logdir,
+        progress=progress,
+        resume=resume,
+        made=made,
     )

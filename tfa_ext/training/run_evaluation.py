@@ -7,6 +7,7 @@ import os
 import zlib
 from typing import Any
 
+import gymnasium
 import numpy as np
 import tensorflow_probability as tfp
 from absl import logging
@@ -16,8 +17,9 @@ from tfa_ext.training import documents
 from tfa_ext.training.evaluation import Evaluator
 from tfa_ext.training.fitness import Arena
 from tfa_ext.training.save_points import SavePoint
-from tfa_ext.training.settings import check_count, derive_seeds
+from tfa_ext.training.settings import derive_seeds
 from tfa_ext.training.stored_runs import StoredRun
+from tfa_ext.utils.counts import check_count
 
 FOLDER = "evaluations"
 MAX_EPISODES = 1_000_000
@@ -63,7 +65,7 @@ def evaluate_run(
         stored: dict[str, Any] = {}
         with contextlib.suppress(OSError, ValueError):
             stored = documents.read(path)
-        if not (cached := stored.get("settings") == key):
+        if not (cached := stored.get("settings") == key and _is_fixed(settings["env"])):
             if save == "all" and not point.path.exists():  # A run that is going has dropped it.
                 continue
             stored = {"settings": key, "returns": _play(run, agent, point, **settings).tolist()}
@@ -108,6 +110,12 @@ def _play_half(run: StoredRun, population: Any, env: str, episodes: int, seed: i
         return [
             value for part in parts for value in arena(part, unseen_seed(seed)).fitness.tolist()
         ]
+
+
+def _is_fixed(env: str) -> bool:
+    """Whether it is ours or Gymnasium's. A user's may have been edited since an evaluation."""
+    entry_point = getattr(gymnasium.registry.get(env), "entry_point", "")
+    return env in READY_MADE or str(entry_point).startswith("gymnasium.")
 
 
 def _rows(env: str) -> int:

@@ -31,14 +31,14 @@ class RunFolder:
             any(self.path.glob(pattern)) for pattern in (save_points.SAVES, "*.tfevents.*", _LOCK)
         )
 
-    def check_unused(self) -> None:
+    def check_unused(self, hint: str = "") -> None:
         """Raises FileExistsError if starting a run here would overwrite or mix with anything."""
         if self.path.is_file():
             raise FileExistsError(f"{self.path} is a file; a run needs a folder")
         for pattern in (_SETTINGS, _RESULT, save_points.SAVES, save_points.REPLAY, "*.tfevents.*"):
             for found in self.path.glob(pattern):
                 raise FileExistsError(
-                    f"{self.path} already holds a run ({found.name}); choose another folder"
+                    f"{self.path} already holds a run ({found.name}); choose another folder{hint}"
                 )
 
     @contextlib.contextmanager
@@ -59,7 +59,8 @@ class RunFolder:
     def read_settings(self) -> dict[str, Any]:
         """The stored settings and specs."""
         if not (self.path / _SETTINGS).is_file():
-            raise FileNotFoundError(f"{self.path} is not a run folder: it has no {_SETTINGS}")
+            cause = f"it has no {_SETTINGS}" if self.path.exists() else "it does not exist"
+            raise FileNotFoundError(f"{self.path} is not a run folder: {cause}")
         return documents.read(self.path / _SETTINGS)
 
     def write_result(self, result: dict[str, Any]) -> None:
@@ -144,7 +145,7 @@ class RunFolder:
     def _check(self, document: dict[str, Any], resume: bool) -> bool:
         """Whether there is a run to go on with."""
         if not (resume and self.is_run()):
-            self.check_unused()
+            self.check_unused("" if resume else ", or pass resume=True")
             return False
         stored = self.read_settings()
         if ("evolve" in stored.get("settings", {})) != ("evolve" in document["settings"]):

@@ -8,9 +8,11 @@ from typing import Any
 import tensorflow as tf
 
 from tfa_ext import agents, environments
+from tfa_ext.environments.loading import name_of
 from tfa_ext.training.progress import TrainResult
 from tfa_ext.training.run import train
-from tfa_ext.training.settings import MAX_ROWS, TrainSettings, check_count, derive_seeds
+from tfa_ext.training.settings import MAX_ROWS, TrainSettings, derive_seeds
+from tfa_ext.utils.counts import check_count
 
 _EVAL_ENVS = 5
 # One discrete choice moves Q so little that a one-step target leaves the best one unclear.
@@ -81,7 +83,7 @@ def train_sac(
             logdir=logdir,
             resume=True,
             progress=progress,
-            notes={"env": {"name": env, **source}, "agent": agent_settings},
+            notes={"env": {"name": name_of(env), **source}, "agent": agent_settings},
             seed=seed,
             **settings,
         )

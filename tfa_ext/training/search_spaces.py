@@ -6,7 +6,7 @@ import math
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from tfa_ext.training.settings import check_count
+from tfa_ext.utils.counts import check_count
 
 MAX_TRIALS = 10_000
 _DEFAULT_TRIALS = 8

@@ -2,10 +2,10 @@
 
 import dataclasses
 import math
-import numbers
-from typing import Any
 
 import numpy as np
+
+from tfa_ext.utils.counts import check_count
 
 MAX_ROWS = 1 << 18  # Of a batch, or of an environment.
 
@@ -55,11 +55,3 @@ class TrainSettings:
 def derive_seeds(seed: int | list[int], count: int) -> list[int]:
     """Hashed, so that neighbouring seeds, and training and evaluation, share no episodes."""
     return (np.random.SeedSequence(seed).generate_state(count) >> 1).tolist()
-
-
-def check_count(name: str, value: Any, least: int = 1, most: int = 2**62) -> None:
-    """Raises ValueError unless `value` is a whole number in the range."""
-    if not isinstance(value, numbers.Integral) or int(value) < least:
-        raise ValueError(f"{name}: expected a whole number from {least}, got {value!r}")
-    if int(value) > most:
-        raise ValueError(f"{name}: expected at most {most}, got {value}")

@@ -28,8 +28,8 @@ def load_agent(
 ) -> Any:
     """The agent as it was at a save point: `"last"`, `"best"` or a number of steps.
 
-    A run describes its agent, unless `train` was called directly: then build the same agent
-    again and pass it as `agent`. No environment is loaded.
+    A run describes an agent that `make_sac_agent` built from plain settings. Build any other again,
+    and pass it as `agent`. No environment is loaded.
     """
     run = StoredRun(logdir)
     point = run.save_point(save)
@@ -44,10 +44,11 @@ class StoredRun(RunFolder):
     def __init__(self, path: str | os.PathLike[str]) -> None:
         super().__init__(path)
         self._document = self.read_settings()
+        parts = self._document.get("made", {}) | self._document.get("settings", {})
         # The `notes` of `train` may hold anything under these names.
         self.settings: dict[str, Any] = {
             name: part
-            for name, part in self._document.get("settings", {}).items()
+            for name, part in parts.items()
             if isinstance(part, dict) or name not in ("train", "env", "agent", "evolve")
         }
 

@@ -19,7 +19,9 @@ from tfa_ext.training import documents, locations, parallel, run_folder
 from tfa_ext.training.named_runs import train_by_name
 from tfa_ext.training.sac_run import train_sac
 from tfa_ext.training.search_spaces import Range, Space, draw_settings
-from tfa_ext.training.settings import TrainSettings, check_count
+from tfa_ext.training.settings import TrainSettings
+from tfa_ext.utils.counts import check_count
+from tfa_ext.utils.records import files
 
 DEFAULT_SPACE: Space = {"learning_rate": Range(1e-4, 1e-2, log=True)}
 _FILE = "sweep.json"
@@ -80,7 +82,7 @@ def sweep(
             )
     drawn = draw_settings(space, trials, seed)
     if fixed.get("dataset"):
-        fixed["dataset"] = locations.absolute(fixed["dataset"])
+        fixed["dataset"] = files.absolute(fixed["dataset"])
     folder = locations.local_folder(logdir).absolute()
     folder.mkdir(parents=True, exist_ok=True)
     with run_folder.exclusive(folder):

@@ -124,7 +124,7 @@ def check_environment(name: str, env: Any, agent: Any) -> None:
     if not isinstance(env, tf_environment.TFEnvironment):
         raise TypeError(
             f"{name}: expected a TFEnvironment, got {type(env).__name__}; "
-            "tfa_ext.environments.load makes one"
+            "pass it through tfa_ext.environments.load"
         )
     nests.check_same_leaves(
         {"observation": agent.time_step_spec.observation, "action": agent.action_spec},

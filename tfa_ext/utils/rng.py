@@ -6,6 +6,8 @@ from typing import Any, NamedTuple
 import numpy as np
 import tensorflow as tf
 
+from tfa_ext.utils.counts import check_count
+
 _PHILOX = 1
 # From one step's counter to the next. A draw itself runs through the first word.
 NEXT = np.array([0, 1], np.int64)
@@ -77,6 +79,5 @@ def resolve(seed: Any) -> int:
     if seed is None:
         with tf.init_scope():
             return int(tf.random.uniform([], maxval=2**62, dtype=tf.int64))
-    if not isinstance(seed, (int, np.integer)) or seed < 0:
-        raise ValueError(f"seed: expected a whole number from 0, got {seed!r}")
+    check_count("seed", seed, least=0, most=2**128)
     return int(seed)

@@ -10,7 +10,8 @@ from tfa_ext.utils.simplex import is_simplex
 
 _FLOAT_SPAN = 4  # The range of a float that lacks a bound.
 _MODERATE = 100  # The reach of an integer that has no bounds.
-_HUGE = 1e18  # A float bound from here on means "none".
+# Gymnasium users often write the largest float where they mean no bound.
+LARGEST_BOUND = 1e18
 
 
 def sample(spec: Any, outer_shape: list[Any], seed: Seed) -> Any:
@@ -60,7 +61,7 @@ def _floats(spec: Any, shape: list[Any], seed: Seed) -> tf.Tensor:
     work: Any = np.float64 if spec.dtype == tf.float64 else np.float32
     low = np.asarray(getattr(spec, "minimum", -np.inf)).astype(np.float64)
     high = np.asarray(getattr(spec, "maximum", np.inf)).astype(np.float64)
-    has_low, has_high = low > -_HUGE, high < _HUGE
+    has_low, has_high = low > -LARGEST_BOUND, high < LARGEST_BOUND
     low = np.where(has_low, low, np.where(has_high, high - _FLOAT_SPAN, -_FLOAT_SPAN / 2))
     high = np.where(has_high, high, low + _FLOAT_SPAN)
     # Pulled in by a few roundings' worth, which saves clipping every value afterwards.

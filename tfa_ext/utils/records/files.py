@@ -29,3 +29,9 @@ def write_atomically(path: str, content: bytes) -> None:
         file.write(content)
         file.flush()
     tf.io.gfile.rename(path + PARTIAL, path, overwrite=True)
+
+
+def absolute(path: Any) -> str:
+    """A path or URL that means the same from another folder."""
+    name = as_path(path)
+    return name if "://" in name else os.path.abspath(name)

@@ -2,7 +2,6 @@
 
 import functools
 import itertools
-import numbers
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
@@ -11,6 +10,7 @@ import tensorflow as tf
 from tf_agents.trajectories.trajectory import Trajectory
 
 from tfa_ext.utils import autograph
+from tfa_ext.utils.counts import check_count
 from tfa_ext.utils.example_encoding import get_example_decoder
 from tfa_ext.utils.records import grouping, streams
 
@@ -65,11 +65,9 @@ def load_tfrecord_dataset(
     if episodes and (num_steps or batch_size or decoder):
         raise ValueError("episodes: cannot be combined with windows, batch_size or a decoder")
     for name, count in (("batch_size", batch_size), ("num_steps", num_steps)):
-        if count is not None and not (isinstance(count, numbers.Integral) and count > 0):
-            raise ValueError(f"{name}: expected a whole number from 1, got {count!r}")
+        if count is not None:
+            check_count(name, count)
     found = streams.find(dataset_files)
-    for stream in found:
-        stream.check()
     needs_episodes = episodes or episode_masks is not None
     stored_spec = (
         streams.common_spec(found) if needs_episodes or (spec, decoder) == (None, None) else None

@@ -32,7 +32,13 @@ def salvage(source: Any, out: Any) -> Salvage:
         if stream.manifest and not stream.manifest.files:
             report.damage.append(f"{stream.dataset}: was never started")
             continue
-        spec, num_envs = _any_spec(stream)
+        try:
+            spec, num_envs = _any_spec(stream)
+        except (FileNotFoundError, files.DamagedDataError):
+            if len(found) == 1:
+                raise
+            report.damage.append(f"{stream.dataset}: left out, since no spec of it is readable")
+            continue
         old = stream.manifest or Manifest(
             num_envs=num_envs,
             image_codec="jpeg" if streams.images_are_compressed([stream], spec) else None,

@@ -1,6 +1,5 @@
 """Writes whole arrays of steps, or a driver's steps as they come."""
 
-import numbers
 import os
 import sys
 import threading
@@ -13,6 +12,7 @@ import tensorflow as tf
 from tf_agents.trajectories.time_step import StepType
 
 from tfa_ext.utils import autograph
+from tfa_ext.utils.counts import check_count
 from tfa_ext.utils.records import breaks, files
 from tfa_ext.utils.records.manifest import Manifest
 from tfa_ext.utils.records.serializing import Serializer
@@ -38,12 +38,9 @@ class _Writer:
         metadata: Mapping[str, Any] | None = None,
         overwrite: bool = False,
     ) -> None:
-        for name, count in (
-            ("num_envs", num_envs),
-            ("shard_bytes", 1 if shard_bytes is None else shard_bytes),
-        ):
-            if not isinstance(count, numbers.Integral) or count < 1:
-                raise ValueError(f"{name}: expected a whole number from 1, got {count!r}")
+        check_count("num_envs", num_envs)
+        if shard_bytes is not None:
+            check_count("shard_bytes", shard_bytes)
         if compression and compression.upper() != "GZIP":
             raise ValueError(f"compression: expected GZIP or None, got {compression!r}")
         self.output_path, self._spec = files.as_path(path), spec
@@ -56,9 +53,9 @@ class _Writer:
         )
         if compress_image:
             manifest.image_codec = "png" if image_quality is None else "jpeg"
-            manifest.image_quality = image_quality
+            manifest.image_quality = None if image_quality is None else int(image_quality)
         self._lock = threading.Lock()
-        self._sink = Sink(self.output_path, spec, manifest, shard_bytes, overwrite)
+        self._sink = Sink(files.absolute(self.output_path), spec, manifest, shard_bytes, overwrite)
         weakref.finalize(self, _close_forgotten, self._sink, os.getpid())
 
     def flush(self) -> None:
