@@ -139,3 +139,8 @@ def test_the_commands_and_a_model_that_loads_without_us(run, tmp_path):
     assert float(done.stdout) == pytest.approx(step.action.numpy().item(), abs=1e-5)
     with pytest.raises(FileExistsError, match=r"policy\.tflite exists already"):
         training.export_run(run, tmp_path / "m", formats=["tflite"])
+
+
+def test_a_folder_named_like_a_pattern_takes_both_models(run):
+    training.export_run(run, run / "export")
+    assert {"saved_model.pb", "policy.tflite"} <= {path.name for path in run.glob("export/*")}

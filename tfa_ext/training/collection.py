@@ -190,7 +190,8 @@ def _blocks(env: Any, policy: Any, steps: int) -> Iterator[Trajectory]:
     longest = max(1, min(_BLOCK_LENGTH, _BLOCK_BYTES // (row_bytes * env.batch_size)))
     last, state = env.reset(), policy.get_initial_state(env.batch_size)
     while steps:
-        collected, state = run(tf.constant(min(longest, -(-steps // env.batch_size))), state)
+        length = min(longest, -(-steps // env.batch_size))
+        collected, state = run(tf.constant(length, tf.int32), state)
         (action, info), after = tf.nest.map_structure(np.asarray, collected)
         before = tf.nest.map_structure(lambda a, b: np.concatenate([[a], b[:-1]]), last, after)
         if is_bandit_env(env):  # Each round is an episode, whose context came with the last reward.

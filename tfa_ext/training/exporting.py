@@ -48,13 +48,15 @@ def export_policy(
     outputs = _named("action", policy.action_spec)
     folder.mkdir(parents=True, exist_ok=True)
     with (
-        tempfile.TemporaryDirectory() as scratch,
+        tempfile.TemporaryDirectory() as model,
         tempfile.TemporaryDirectory("", ".", folder) as new,
     ):
         module = _module(policy, inputs, list(outputs))
-        model = new if "saved_model" in formats else scratch
-        tf.saved_model.save(module, model, {SIGNATURE: module.act})
+        if "saved_model" in formats:
+            tf.saved_model.save(module, new, {SIGNATURE: module.act})
         if "tflite" in formats:
+            # Saved apart, since the converter would read a folder such as `run [1]` as a pattern.
+            tf.saved_model.save(module, model, {SIGNATURE: module.act})
             Path(new, FORMATS["tflite"]).write_bytes(_tflite(model))
         # The file that makes a folder a SavedModel goes last.
         made = sorted(Path(new).iterdir(), key=lambda path: path.name == FORMATS["saved_model"])
