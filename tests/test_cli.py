@@ -49,7 +49,7 @@ def test_pendulum_is_learned_and_the_result_printed(tmp_path):
     assert done.stdout.endswith("tensorboard --logdir 'a b'\n")
     assert "12000/12000" in done.stderr
     assert python("-m", "tfa_ext", "inspect", tmp_path / "a b").stdout.endswith(
-        "its curve has five points.\n"
+        "five points of its curve.\n"
     )
     assert {"eval/return", "sac/alpha", "speed/steps_per_second"} <= set(
         read_events(tmp_path / "a b")

@@ -6,6 +6,7 @@ from tf_agents.policies.greedy_policy import GreedyPolicy
 from tf_agents.specs import tensor_spec
 
 from tfa_ext import environments, training
+from tfa_ext.environments.trigonometry import sin_cos
 
 IDS = {
     "tf/Pendulum": "Pendulum-v1",
@@ -79,3 +80,10 @@ def test_an_unknown_name_lists_the_known_ones():
     with pytest.raises(ValueError, match="tf/Pendulum"):
         environments.load("tf/pendulum")
     assert environments.load("tf/Pendulum").step([[2]]).reward.dtype == tf.float32
+
+
+@pytest.mark.parametrize(("dtype", "tolerance"), [(np.float32, 2e-6), (np.float64, 1e-10)])
+def test_sine_and_cosine_under_xla_match_numpy(dtype, tolerance):
+    angles = np.linspace(-13, 13, 10_001).astype(dtype)
+    found = tf.function(sin_cos, jit_compile=True)(angles)
+    np.testing.assert_allclose(found, [np.sin(angles), np.cos(angles)], atol=tolerance, rtol=0)

@@ -87,7 +87,7 @@ def test_copies_of_an_instance_play_different_episodes():
         (Echo(spaces.Dict(note=spaces.Text(3))), {}, "observation/note.*Text"),
         ([Tracking(), Echo()], {}, "environment 1.*observation_space"),
         ([Tracking()] * 2, {}, "same object twice"),
-        (7, {}, "got int"),
+        (7, {}, "got builtins.int"),
     ],
 )
 def test_refusals_name_the_cause(source, options, message):

@@ -127,3 +127,12 @@ def test_a_mistyped_flag_gets_a_hint(capsys, flag, message):
     with pytest.raises(SystemExit):
         cli.main(["train", "Pendulum-v1", flag])
     assert message in capsys.readouterr().err
+
+
+def test_a_bandit_run_keeps_its_array_options_whole(tmp_path):
+    means = np.array([1.0] * 9)
+    training.train_bandit("bandit/Bernoulli", tmp_path, steps=16, means=means)
+    assert training.evaluate_run(tmp_path)[0].eval_return == 1
+    means[-1] = 0
+    with pytest.raises(ValueError, match="env/means was"):
+        training.train_bandit("bandit/Bernoulli", tmp_path, steps=32, means=means)

@@ -1,5 +1,6 @@
 """Errors as one line that a user can act on."""
 
+import os
 import re
 import sysconfig
 import traceback
@@ -32,7 +33,10 @@ def one_line(error: BaseException, hint: str = "") -> str:
 
 def _users_line(trace: str) -> str:
     """Where a traceback ends, if that is in the user's own code, such as an environment."""
-    libraries = (Path(__file__).parent, *map(sysconfig.get_path, ("stdlib", "purelib", "platlib")))
+    libraries = [
+        os.path.dirname(__file__),
+        *map(sysconfig.get_path, ("stdlib", "purelib", "platlib")),
+    ]
     for file, line, function in _FRAME.findall(trace)[-1:]:
         if Path(file).is_file() and not any(map(Path(file).is_relative_to, libraries)):
             return f" (in {Path(file).name}, line {line}, {function})"

@@ -106,7 +106,7 @@ def make_sac_agent(
         **{name: agent_options.pop(name, None) for name in _PLAIN_OPTIONS},
     }
     if distribution is None and not agent_options and all(map(_is_plain, arguments.values())):
-        vars(agent)["made_with"] = arguments  # For a run to store; set past the checkpoint.
+        agent.__dict__["made_with"] = arguments  # For a run to store; set past the checkpoint.
     if (
         options["critic_optimizer"]
         is options["actor_optimizer"]

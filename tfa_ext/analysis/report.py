@@ -207,5 +207,5 @@ def _findings(name: str, findings: list[Finding]) -> str:
             f"{html.escape(finding.evidence)}<br><i>Try:</i> {html.escape(finding.advice)}</p>"
             for finding in findings
         )
-        or f"<p>{name}: no check found a fault. A check is skipped until its curve has five points.</p>"
+        or f"<p>{name}: no check found a fault. A check waits for five points of its curve.</p>"
     )

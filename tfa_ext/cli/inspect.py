@@ -54,10 +54,7 @@ def table(rows: list[list[Any]]) -> list[str]:
 def findings(found: list[dict[str, str]]) -> str:
     """A run's findings, for a person to read."""
     texts = [f"{f['title']}. {f['evidence']}\n  Try: {f['advice']}" for f in found]
-    return (
-        "\n".join(texts)
-        or "No check found a fault. A check is skipped until its curve has five points."
-    )
+    return "\n".join(texts) or "No check found a fault. A check waits for five points of its curve."
 
 
 def _cell(value: Any) -> str:

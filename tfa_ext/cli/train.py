@@ -75,12 +75,10 @@ def run(args: argparse.Namespace) -> dict[str, Any]:
     training.tune_threads()
     logdir = flags.run_folder(args, given(args))
     try:
-        result = training.train_by_name(
-            args.env, args.logdir or logdir, progress=True, **given(args)
-        )
+        result = training.train_by_name(args.env, logdir, progress=True, **given(args))
     except training.Interrupted as interrupt:
         result = interrupt.result
-    return {**dataclasses.asdict(result), "logdir": str(logdir)}
+    return {**dataclasses.asdict(result), "logdir": logdir}
 
 
 def describe(outcome: dict[str, Any]) -> str:

@@ -63,7 +63,7 @@ class StatefulEnvironment(TFEnvironment, tf.Module):
         if action_spec is not None:
             action_spec = tensor_spec.from_spec(action_spec)
         # Set past `tf.Module`, which would wrap each dict and tuple in a class of its own.
-        vars(self).update(
+        self.__dict__.update(
             _time_step_spec=time_step_spec, _action_spec=action_spec, _batch_size=int(batch_size)
         )
         self._time_step_variables = variables_from_spec(time_step_spec, batch_size)

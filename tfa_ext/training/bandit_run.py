@@ -122,9 +122,11 @@ def train_bandit(
             eval_env.weights.assign(bandit.weights)
         return evaluator(episodes)
 
+    # In full, since `evaluate` and `report` build the problem again from them.
+    options = {name: np.asarray(value).tolist() for name, value in env_options.items()}
     stored = {
         "train": {"steps": steps, "seed": seed},
-        "env": {"name": env, "num_envs": num_envs, **env_options},
+        "env": {"name": env, "num_envs": num_envs, **options},
         "agent": described,
     }
     trainer = BanditTrainer(learner, bandit, steps)

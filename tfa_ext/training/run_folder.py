@@ -162,7 +162,7 @@ def check_same_settings(folder: Any, stored: Any, given: Any) -> None:
     """Raises ValueError, naming them, if settings differ that a resume may not change."""
     old, new = (dict(hparams.flatten(documents.as_stored(s), exact=True)) for s in (stored, given))
     changes = [
-        f"{key} was {old.get(key)!r}, not {new.get(key)!r}"
+        f"{key} was {old.get(key)!r:.200}, not {new.get(key)!r:.200}"
         for key in old | new
         if old.get(key) != new.get(key) and key not in _FREE
     ]

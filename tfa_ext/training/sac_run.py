@@ -13,6 +13,7 @@ from tfa_ext.training.progress import TrainResult
 from tfa_ext.training.run import train
 from tfa_ext.training.settings import MAX_ROWS, TrainSettings, derive_seeds
 from tfa_ext.utils.counts import check_count
+from tfa_ext.utils.records import files
 
 _EVAL_ENVS = 5
 # One discrete choice moves Q so little that a one-step target leaves the best one unclear.
@@ -63,7 +64,7 @@ def train_sac(
         "conservative": agent == "cql",
         "cql_alpha": cql_alpha,
     }
-    source = {"num_envs": num_envs} if dataset is None else {"dataset": os.path.abspath(dataset)}
+    source = {"num_envs": num_envs} if dataset is None else {"dataset": files.absolute(dataset)}
     with contextlib.ExitStack() as stack:
 
         def load(rows: int, seed: int) -> Any:

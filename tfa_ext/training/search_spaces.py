@@ -55,6 +55,8 @@ def draw_settings(space: Space, trials: int | None, seed: int) -> list[dict[str,
     for name, values in choices.items():
         if isinstance(values, str) or not isinstance(values, Sequence) or not values:
             raise ValueError(f"{name}: expected a Range or a list of choices, got {values!r}")
+        if len(set(map(repr, values))) < len(values):  # Their runs would share a folder.
+            raise ValueError(f"{name}: expected each choice once, got {values!r}")
     size = math.prod(map(len, choices.values())) if len(choices) == len(names) else math.inf
     count = (_DEFAULT_TRIALS if size == math.inf else int(size)) if trials is None else trials
     check_count("trials", count, most=MAX_TRIALS)
