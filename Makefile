@@ -3,7 +3,7 @@ PYTHON ?= python3
 VENV ?= .venv
 TENSORFLOW ?= tensorflow
 
-.PHONY: run test lint bench bench-records peers
+.PHONY: run test lint bench peers
 
 run: $(VENV)/.installed-test
 	$(VENV)/bin/tfa-ext train Pendulum-v1 --steps 10000
@@ -17,18 +17,10 @@ lint: $(VENV)/.installed-test
 	$(VENV)/bin/ruff format --check .
 	$(VENV)/bin/mypy
 
+# Stock cannot write records on NumPy 2, so those rows run on TensorFlow 2.15.
 bench: $(VENV)/.installed-test $(VENV)/.installed-mujoco peers
-	$(VENV)/bin/python benchmarks/sac_speed.py
-	$(VENV)/bin/python benchmarks/variant_speed.py
-	$(VENV)/bin/python benchmarks/environment_speed.py
-	$(VENV)/bin/python benchmarks/save_cost.py
-	$(VENV)/bin/python benchmarks/parallel_speed.py
-
-# Stock cannot write records on NumPy 2.
-bench-records:
 	$(MAKE) .venv-tf2.15/.installed-test VENV=.venv-tf2.15 'TENSORFLOW=tensorflow==2.15.*'
-	.venv-tf2.15/bin/python benchmarks/record_speed.py
-	.venv-tf2.15/bin/python benchmarks/record_memory.py
+	$(VENV)/bin/python benchmarks/speed.py '$(ONLY)'
 
 # The peers need other versions of NumPy and friends, so they get an environment of their own.
 peers: .venv-peers/.installed
@@ -39,8 +31,10 @@ peers: .venv-peers/.installed
 	touch $@
 
 # uv, because pip cannot override the pins of TF-Agents that fail on Python 3.12 and later.
+# Unlike pip it leaves no bytecode unless asked, and TensorFlow then takes twice as long to import.
 $(VENV)/.installed-%: setup.py overrides.txt | $(VENV)/bin/uv
-	$(VENV)/bin/uv pip install -q --python $(VENV) --override overrides.txt -e ".[$*]" "$(TENSORFLOW)"
+	$(VENV)/bin/uv pip install -q --python $(VENV) --compile-bytecode --override overrides.txt \
+		-e ".[$*]" "$(TENSORFLOW)"
 	touch $@
 
 $(VENV)/bin/uv:
