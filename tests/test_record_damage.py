@@ -147,6 +147,24 @@ def test_an_error_in_the_with_block_leaves_it_unfinished(tmp_path):
         read(tmp_path)
 
 
+def test_salvage_goes_on_past_a_dataset_with_no_spec(tmp_path):
+    for name in "ab":
+        with utils.RecordWriter(tmp_path / f"in/{name}.tfrecord", tf.TensorSpec([])) as writer:
+            writer.write(np.zeros(3, "f"))
+    (tmp_path / "in/a.tfrecord.spec").unlink()
+    report = utils.salvage(tmp_path / "in", tmp_path / "out")
+    assert report.records == 3
+    assert "a.tfrecord: left out" in report.damage[0]
+
+
+def test_a_writer_keeps_its_folder_when_the_process_leaves_it(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    with utils.RecordWriter("data/a.tfrecord", tf.TensorSpec([])) as writer:
+        monkeypatch.chdir("data")
+        writer.write(np.ones(3, "f"))
+    assert len(list(utils.load_tfrecord_dataset(tmp_path / "data"))) == 3
+
+
 def test_a_garbled_manifest_does_not_mix_environments(tmp_path):
     write(tmp_path / "old/a", 5, num_envs=2)
     (tmp_path / "old/a.json").write_text("")
