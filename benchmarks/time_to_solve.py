@@ -37,7 +37,9 @@ def ours(
         n_step_update=n_step,
         target_update_tau=tau,
     )
-    trainer = training.Trainer(agent, env, training.TrainSettings(seed=seed, batch_size=batch))
+    # So short a run does not win back the time that XLA takes to compile.
+    settings = training.TrainSettings(seed=seed, batch_size=batch, jit_compile=False)
+    trainer = training.Trainer(agent, env, settings)
 
     def learn(steps: int) -> None:
         while trainer.steps < steps:

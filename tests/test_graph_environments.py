@@ -112,7 +112,7 @@ def test_each_random_row_ends_and_restarts_by_itself():
 
 @pytest.mark.parametrize(("dtype", "low", "high"), [(tf.uint8, 0, 255), (tf.int8, -3, 3)])
 def test_pixels_are_uniform_up_to_both_bounds(dtype, low, high):
-    spec = BoundedTensorSpec([], dtype, low, high)
+    spec = Bounded([], dtype, low, high)
     values = spec_sampling.sample(spec, [2_000_000], rng.seed_at(0, 0)).numpy().astype(int)
     shares = np.bincount(values - low) / len(values)
     np.testing.assert_allclose(shares, np.full(high - low + 1, 1 / (high - low + 1)), rtol=0.06)

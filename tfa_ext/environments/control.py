@@ -141,12 +141,14 @@ class Acrobot(_Control):
     state_dtype = tf.float64  # At speed, one float32 step is off by more than 1e-5.
 
     def transition(self, state: Any, action: Any, seed: Seed) -> Step:
-        torque, now, dt = tf.cast(action - 1, tf.float64), tf.stack(state), 0.2
-        slopes = [self._rates(now, torque)]  # One Runge-Kutta step.
+        # One Runge-Kutta step, vector by vector: stacked, it takes three times as long under XLA.
+        torque, dt = tf.cast(action - 1, tf.float64), 0.2
+        slopes = [self._rates(state, torque)]
         for fraction in (0.5, 0.5, 1.0):
-            slopes.append(self._rates(now + fraction * dt * slopes[-1], torque))
-        upper, lower, *speeds = tf.unstack(
-            now + dt / 6 * (slopes[0] + 2 * (slopes[1] + slopes[2]) + slopes[3])
+            ahead = [x + fraction * dt * rate for x, rate in zip(state, slopes[-1], strict=True)]
+            slopes.append(self._rates(ahead, torque))
+        upper, lower, *speeds = (
+            x + dt / 6 * (a + 2 * (b + c) + d) for x, a, b, c, d in zip(state, *slopes, strict=True)
         )
         speeds = [
             tf.clip_by_value(s, -most, most)
@@ -159,9 +161,9 @@ class Acrobot(_Control):
         return *sin_cos(state[0])[::-1], *sin_cos(state[1])[::-1], *state[2:]
 
     @staticmethod
-    def _rates(state: tf.Tensor, torque: tf.Tensor) -> tf.Tensor:
+    def _rates(state: Any, torque: tf.Tensor) -> list[tf.Tensor]:
         """Solves M a = f for links of unit mass, length and inertia, with their mass centred."""
-        upper, lower, upper_speed, lower_speed = tf.unstack(state)
+        upper, lower, upper_speed, lower_speed = state
         (sin, cos), (upper_sin, upper_cos) = sin_cos(lower), sin_cos(upper)
         m11, m12, m22 = 3.5 + cos, 1.25 + 0.5 * cos, 1.25
         sag = 4.9 * (upper_sin * cos + upper_cos * sin)
@@ -169,4 +171,4 @@ class Acrobot(_Control):
         f2 = torque - 0.5 * sin * tf.square(upper_speed) - sag
         determinant = m11 * m22 - tf.square(m12)
         accelerations = (m22 * f1 - m12 * f2) / determinant, (m11 * f2 - m12 * f1) / determinant
-        return tf.stack([upper_speed, lower_speed, *accelerations])
+        return [upper_speed, lower_speed, *accelerations]

@@ -77,10 +77,7 @@ class EpisodicEnvironment(stateful.StatefulEnvironment):
         state, reward, terminated = self.transition(
             tf.nest.map_structure(tf.convert_to_tensor, self.state), action, seed.fold(2)
         )
-        fresh = zip(
-            tf.nest.flatten(self.initial(seed.fold(0))), tf.nest.flatten(state), strict=True
-        )
-        state = tf.nest.pack_sequence_as(state, [_where(restart, new, old) for new, old in fresh])
+        state = self._restarted(state, restart, seed.fold(0))
         changes = [(self.state, state), (self._random_stream, seed.counter + rng.NEXT)]
         reward = tf.nest.map_structure(
             lambda leaf, value: _where(restart, self._rows(leaf, _no_reward(leaf)), value),
@@ -102,6 +99,16 @@ class EpisodicEnvironment(stateful.StatefulEnvironment):
         with tf.control_dependencies(checks):  # All of the above runs beside them.
             stateful.assign(*zip(*changes, strict=True))
             return self._update_time_step(time_step)
+
+    def _restarted(self, state: Any, rows: tf.Tensor, seed: rng.Seed) -> Any:
+        def draw() -> Any:
+            pairs = zip(tf.nest.flatten(self.initial(seed)), tf.nest.flatten(state), strict=True)
+            return tf.nest.pack_sequence_as(state, [_where(rows, *pair) for pair in pairs])
+
+        # Drawing first states takes a third of a step, and most steps need none.
+        return (
+            tf.cond(tf.reduce_any(rows), draw, lambda: state) if tf.nest.flatten(state) else state
+        )
 
     def _rows(self, spec: Any, value: Any) -> tf.Tensor:
         return tf.constant(
