@@ -180,6 +180,30 @@ def evolution() -> Iterator[Row]:
 def commands() -> Iterator[Row]:
     """From the start of the process."""
     yield Row("`tfa-ext --help`", "s", entry("plain", "commands.run", arguments=["--help"]), {})
+    # Each side's best of the same eight settings, found on other seeds.
+    ours = entry(
+        "plain",
+        "commands.solve",
+        side="ours",
+        width=64,
+        batch=128,
+        rate=0.01,
+        gamma=0.97,
+        n_step=1,
+        tau=0.05,
+    )
+    sbx = entry(
+        "peers",
+        "commands.solve",
+        side="sbx",
+        width=32,
+        batch=128,
+        rate=0.02,
+        gamma=0.95,
+        n_step=2,
+        tau=0.1,
+    )
+    yield Row("Process start to a return of -200 on Pendulum-v1", "s", ours, {"SBX": sbx})
     for line in (
         "collect HalfCheetah-v5 --steps=400000 --out=data",
         "sweep Pendulum-v1 --trials=4 --seeds=1 --steps=10000 --hidden=64,64",
