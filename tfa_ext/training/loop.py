@@ -49,6 +49,8 @@ class Loop:
         self.max_env_steps = _clamp(min(self.max_updates / per_env_step, rows // envs))
         self.policy_state = agent.collect_policy.get_initial_state(envs)
         self._action_spec = (agent.action_spec, agent.collect_policy.info_spec if env else ())
+        # Always of the full length, or XLA would compile again for each new number of batches.
+        self._batches = replay.empty_batch(self.max_updates, self._batch_size)
         self._block: Any = None
 
     def __call__(self, env_steps: int, updates: int) -> Any:
@@ -61,23 +63,18 @@ class Loop:
             with tf.summary.record_if(lambda: counter % interval == 0):
                 self._block = self._compile()
         gamma = float(self._agent.gamma) if self._n_step > 1 else 1.0
-        batches = self._replay.sample(updates, self._batch_size, n_step=self._n_step, gamma=gamma)
-        counts = np.int32(env_steps), np.int32(updates)
+        self._replay.sample(
+            updates, self._batch_size, n_step=self._n_step, gamma=gamma, out=self._batches
+        )
+        # A raw op shares an array's memory, where `tf.constant` would copy it twice.
         inputs = tf.nest.map_structure(
-            tf.constant, (*counts, tf.nest.map_structure(self._pad, batches))
+            lambda array: tf.raw_ops.Identity(input=array),
+            (np.int32(env_steps), np.int32(updates), self._batches),
         )
         collected, self.policy_state = self._block(*inputs, self.policy_state)
         if self._jit_compile:
             self._agent.flush()
         return tf.nest.map_structure(np.asarray, collected)
-
-    def _pad(self, leaf: np.ndarray) -> np.ndarray:
-        """XLA would compile again for each new number of batches."""
-        if len(leaf) == self.max_updates:
-            return leaf
-        padded = np.zeros((self.max_updates, *leaf.shape[1:]), leaf.dtype)
-        padded[: len(leaf)] = leaf
-        return padded
 
     def _compile(self) -> Any:
         spec = self._agent.time_step_spec

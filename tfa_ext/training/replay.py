@@ -1,6 +1,7 @@
 """A uniform replay buffer in host memory."""
 
 import functools
+import math
 import zlib
 from collections.abc import Iterable
 from typing import Any, NamedTuple
@@ -10,6 +11,8 @@ import tensorflow as tf
 from tf_agents.trajectories.time_step import StepType, TimeStep
 
 from tfa_ext.agents.n_step import fold
+
+_ALIGNMENT = 64  # Of a tensor's memory, in bytes.
 
 
 class Batch(NamedTuple):
@@ -91,10 +94,13 @@ class ReplayBuffer:
         _store(self._actions, slots, actions)
         return self._admit(slots)
 
-    def sample(self, *shape: int, n_step: int = 1, gamma: float = 1.0) -> Batch:
+    def sample(
+        self, *shape: int, n_step: int = 1, gamma: float = 1.0, out: Batch | None = None
+    ) -> Batch:
         """Transitions drawn uniformly with replacement, with `shape` as the outer dimensions.
 
         Each spans `n_step` steps, or as many as its episode has, as in `to_n_step_transition`.
+        Given `out`, the result lies at the start of its arrays.
         """
         if not self._size and np.prod(shape):
             raise ValueError("cannot sample from an empty replay buffer")
@@ -104,9 +110,21 @@ class ReplayBuffer:
         rewards, discounts = _take((steps.reward, steps.discount), later)
         goes_on = _take(self._is_start, later[:-1])
         reward, discount, length = fold(rewards, discounts, goes_on, gamma, np.where)
-        observation, action = _take((steps.observation, self._actions), now)
-        next_observation = _take(steps.observation, now + length * self._num_envs)
-        return Batch(observation, action, reward, discount, next_observation)
+        if out is None:
+            out = self.empty_batch(*shape)
+        batch = _slice(out, slice(shape[0]))
+        batch.reward[:], batch.discount[:] = reward, discount
+        _take_into((batch.observation, batch.action), (steps.observation, self._actions), now)
+        _take_into(batch.next_observation, steps.observation, now + length * self._num_envs)
+        return batch
+
+    def empty_batch(self, *shape: int) -> Batch:
+        """Zeros for `sample` to fill, which TensorFlow can read without copying them."""
+        steps = self._time_steps
+        stored = steps.observation, self._actions, steps.reward, steps.discount, steps.observation
+        return tf.nest.map_structure(
+            lambda array: _aligned_zeros((*shape, *array.shape[1:]), array.dtype), Batch(*stored)
+        )
 
     @property
     def oldest_slot(self) -> int:
@@ -163,6 +181,18 @@ def _store(arrays: Any, slots: np.ndarray, values: Any) -> None:
 
 def _take(arrays: Any, slots: np.ndarray) -> Any:
     return tf.nest.map_structure(lambda array: array.take(slots, axis=0, mode="wrap"), arrays)
+
+
+def _take_into(targets: Any, arrays: Any, slots: np.ndarray) -> None:
+    for target, array in zip(tf.nest.flatten(targets), tf.nest.flatten(arrays), strict=True):
+        array.take(slots, axis=0, out=target, mode="wrap")
+
+
+def _aligned_zeros(shape: tuple[int, ...], dtype: np.dtype) -> np.ndarray:
+    if dtype.hasobject:
+        return np.full(shape, b"", dtype)
+    memory = np.zeros(math.prod(shape) * dtype.itemsize + _ALIGNMENT, np.uint8)
+    return np.ndarray(shape, dtype, memory, -memory.ctypes.data % _ALIGNMENT)
 
 
 def _slice(nest: Any, part: slice) -> Any:
