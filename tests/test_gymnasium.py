@@ -8,6 +8,7 @@ from tf_agents.specs import array_spec
 from tf_agents.trajectories.time_step import StepType
 
 from tfa_ext import environments, utils
+from tfa_ext.environments.gymnasium_env import GymnasiumBatch
 
 EVERYTHING = spaces.Dict(
     z=spaces.Box(np.array([-1, 0]), np.array([1, np.inf]), dtype=np.float64),
@@ -117,3 +118,16 @@ def test_an_observation_of_the_wrong_shape_is_named():
 def test_a_space_can_be_saved_as_json(space):
     text = utils.spec_to_json(environments.space_to_spec(space))
     assert environments.spec_to_space(utils.spec_from_json(text)) == space
+
+
+def test_a_second_thread_gives_the_same_steps_and_passes_errors_on():
+    def batch(threaded):
+        return GymnasiumBatch([gymnasium.make("CartPole-v1") for _ in range(5)], 3, threaded)
+
+    plain, threaded = batch(False), batch(True)
+    for actions in np.random.default_rng(0).integers(0, 2, (80, 5)):
+        for expected, found in zip(plain.step(actions), threaded.step(actions), strict=True):
+            np.testing.assert_array_equal(found, expected)
+    threaded.reset()
+    with pytest.raises(AssertionError, match="invalid"):
+        threaded.step(np.array([7, 0, 0, 0, 0]))

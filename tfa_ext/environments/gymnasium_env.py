@@ -1,6 +1,7 @@
 """Gymnasium environments, stepped side by side as one batched TF-Agents environment."""
 
 from collections.abc import Callable, Sequence
+from concurrent import futures
 from typing import Any
 
 import gymnasium
@@ -18,10 +19,14 @@ class GymnasiumBatch(py_environment.PyEnvironment):
     """Each row restarts by itself on the step after its LAST, ignoring that step's action.
 
     Row `i` is seeded with `seed + i` on its first reset, as in Gymnasium's vector environments.
+    With `threaded`, a second thread steps half of the rows, which must then share no state.
     """
 
-    def __init__(self, envs: Sequence[gymnasium.Env], seed: int | None = None) -> None:
+    def __init__(
+        self, envs: Sequence[gymnasium.Env], seed: int | None = None, threaded: bool = False
+    ) -> None:
         super().__init__()
+        self._helper = futures.ThreadPoolExecutor(1) if threaded else None
         self.envs = list(envs)
         first = self.envs[0]
         for row, env in enumerate(self.envs):
@@ -79,14 +84,17 @@ class GymnasiumBatch(py_environment.PyEnvironment):
         size = len(self.envs)
         step_type = np.empty(size, np.int32)
         reward, discount = np.empty(size, np.float32), np.empty(size, np.float32)
-        observations = []
-        for row, env in enumerate(self.envs):
-            if self._ended[row]:
-                observation, self._infos[row] = env.reset(seed=self._seeds[row])
-                self._seeds[row], self._ended[row] = None, False
-                step_type[row], reward[row], discount[row] = _FIRST, 0.0, 1.0
-            else:
-                observation, gain, terminated, truncated, self._infos[row] = env.step(
+        observations: list[Any] = [None] * size
+
+        def advance(rows: range) -> None:
+            for row in rows:
+                env = self.envs[row]
+                if self._ended[row]:
+                    observations[row], self._infos[row] = env.reset(seed=self._seeds[row])
+                    self._seeds[row], self._ended[row] = None, False
+                    step_type[row], reward[row], discount[row] = _FIRST, 0.0, 1.0
+                    continue
+                observations[row], gain, terminated, truncated, self._infos[row] = env.step(
                     _take_row(action, self._action_spec, row, size)
                 )
                 self._ended[row] = bool(terminated or truncated)
@@ -94,7 +102,15 @@ class GymnasiumBatch(py_environment.PyEnvironment):
                 reward[row] = gain.item() if isinstance(gain, np.ndarray) else float(gain)
                 # A time limit is not the end of the task: its last value is still bootstrapped.
                 discount[row] = 0.0 if terminated else 1.0
-            observations.append(observation)
+
+        if self._helper is None:
+            advance(range(size))
+        else:
+            other_half = self._helper.submit(advance, range(size // 2))
+            try:
+                advance(range(size // 2, size))
+            finally:
+                other_half.result()
         return TimeStep(step_type, reward, discount, self._stack(observations))
 
 

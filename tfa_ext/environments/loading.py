@@ -31,6 +31,7 @@ READY_MADE: dict[str, Any] = {
     "bandit/Table": bandits.Table,
     "bandit/Wheel": bandits.Wheel,
 }
+_ROWS_WORTH_A_THREAD = 8
 
 
 def load(
@@ -54,7 +55,11 @@ def load(
             raise ValueError(f"no environment {name!r}; there are {', '.join(READY_MADE)}")
         env = READY_MADE[name](batch_size=batch_size, seed=seed, **options)
     else:
-        env = tf_py_environment.TFPyEnvironment(_batch(_rows(name, batch_size, options), seed))
+        # MuJoCo steps without Python's lock, and Gymnasium's own tasks for it share no state.
+        threaded = entry_point(name).startswith("gymnasium.envs.mujoco.") and not options
+        rows = _rows(name, batch_size, options)
+        batch = _batch(rows, seed, threaded and batch_size >= _ROWS_WORTH_A_THREAD)
+        env = tf_py_environment.TFPyEnvironment(batch)
     env.loaded_by_name = None if options else name_of(name)  # For a run to store.
     return env
 
@@ -69,11 +74,17 @@ def name_of(source: Any) -> str | None:
     return source if isinstance(source, str) else None
 
 
-def _batch(envs: list[Any], seed: int | None) -> py_environment.PyEnvironment:
+def entry_point(name: Any) -> str:
+    """What Gymnasium has registered under this id, or nothing."""
+    spec = gymnasium.registry.get(name) if isinstance(name, str) else None
+    return str(spec.entry_point) if spec else ""
+
+
+def _batch(envs: list[Any], seed: int | None, threaded: bool) -> py_environment.PyEnvironment:
     if len({id(getattr(env, "unwrapped", env)) for env in envs}) < len(envs):
         raise ValueError("each row needs an environment of its own, got the same object twice")
     if all(isinstance(env, gymnasium.Env) for env in envs):
-        return GymnasiumBatch(envs, seed)
+        return GymnasiumBatch(envs, seed, threaded)
     for row, env in enumerate(envs):
         if not isinstance(env, py_environment.PyEnvironment):
             raise TypeError(

@@ -7,12 +7,11 @@ import os
 import zlib
 from typing import Any
 
-import gymnasium
 import numpy as np
 import tensorflow_probability as tfp
 from absl import logging
 
-from tfa_ext.environments.loading import READY_MADE
+from tfa_ext.environments.loading import READY_MADE, entry_point
 from tfa_ext.training import documents
 from tfa_ext.training.evaluation import Evaluator
 from tfa_ext.training.fitness import Arena
@@ -114,8 +113,7 @@ def _play_half(run: StoredRun, population: Any, env: str, episodes: int, seed: i
 
 def _is_fixed(env: str) -> bool:
     """Whether it is ours or Gymnasium's. A user's may have been edited since an evaluation."""
-    entry_point = getattr(gymnasium.registry.get(env), "entry_point", "")
-    return env in READY_MADE or str(entry_point).startswith("gymnasium.")
+    return env in READY_MADE or entry_point(env).startswith("gymnasium.")
 
 
 def _rows(env: str) -> int:
