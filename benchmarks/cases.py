@@ -52,6 +52,7 @@ def training() -> Iterator[Row]:
             ),
             "SB3": entry("peers", "sac.peer", library="stable_baselines3", **case),
             "stock": entry("plain", "sac.driver_loop", ours=False, **case),
+            "stock in one graph": entry("plain", "sac.driver_loop", ours=False, fused=True, **case),
             "the product limit": entry("tuned", "sac.product_limit", **case),
         }
         ours = entry("tuned", "sac.ours", precision=precision, **case)
@@ -61,10 +62,15 @@ def training() -> Iterator[Row]:
     sbx = ["SBX", "SBX in blocks"]
     for width in (256, 64):
         for env in (PENDULUM, CHEETAH):
-            yield loop("", [*sbx, "SB3", "stock", "the product limit"], env=env, width=width)
+            yield loop(
+                "",
+                [*sbx, "SB3", "stock", "stock in one graph", "the product limit"],
+                env=env,
+                width=width,
+            )
     for env in (PENDULUM, CHEETAH):
         yield loop(", bfloat16", sbx, "bfloat16", env=env, width=256)
-    both = [*sbx, "stock"]
+    both = [*sbx, "stock in one graph"]
     yield loop(", batch 32", both, env="Hopper-v5", width=32, batch=32)
     yield loop(", batch 1,024", both, env="Ant-v5", width=512, batch=1024)
     yield loop(", 4 updates a step", both, env="Hopper-v5", width=128, updates=4)
@@ -120,7 +126,9 @@ def stock_scripts() -> Iterator[Row]:
     yield beside_stock("CQL's `agent.train`, `tf.function`", "calls/s", "variants.cql_update")
     for mode in ("eager", "`tf.function`"):
         options: dict[str, Any] = {"env": "Ant-v5", "eager": mode == "eager"}
-        yield beside_stock(f"`policy.action`, {mode}", "calls/s", "sac.action_call", **options)
+        yield beside_stock(
+            f"`policy.action` of `make_sac_agent`, {mode}", "calls/s", "sac.action_call", **options
+        )
 
 
 def environments() -> Iterator[Row]:
@@ -161,9 +169,16 @@ def records() -> Iterator[Row]:
         for way, (job, options) in ways.items():
             ours = entry("old", f"records.{job}", ours=True, data=data, **options)
             stock = entry("old", f"records.{job}", ours=False, data=stock_data, **options)
-            yield Row(f"Records, {data}: {way}", "records/s", ours, {"stock": stock}, 0.15)
+            name = "stock at batch 1" if way.endswith("256") else "stock"
+            yield Row(f"Records, {data}: {way}", "records/s", ours, {name: stock}, 0.15)
     ours, stock = (entry("old", f"environments.{job}") for job in ("collect", "stock_collect"))
-    yield Row("`collect tf/Pendulum --num-envs 1024`", "steps/s", ours, {"stock": stock}, rounds=3)
+    yield Row(
+        "`collect tf/Pendulum --num-envs 1024`",
+        "steps/s",
+        ours,
+        {"stock on one Gym Pendulum": stock},
+        rounds=3,
+    )
 
 
 def evolution() -> Iterator[Row]:
@@ -212,7 +227,9 @@ def commands() -> Iterator[Row]:
             entry("plain", "commands.run", arguments=[*line.split(), f"--workers={n}"], cores=n)
             for n in (1, 2)
         )
-        yield Row(f"`tfa-ext {line} --workers=2`", "s", two, {"one worker": one}, rounds=1)
+        yield Row(
+            f"`tfa-ext {line} --workers=2`", "s", two, {"one worker on one core": one}, rounds=1
+        )
 
 
 def rows() -> Iterator[Row]:

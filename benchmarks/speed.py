@@ -86,7 +86,9 @@ def main() -> None:
     workers: dict[str, Worker] = {}
     for row in cases.rows():
         if only.search(row.label):
-            show(row.label, row.unit, race(row, workers))
+            show(
+                row.label + " (TF 2.15)" * (row.ours.worker == "old"), row.unit, race(row, workers)
+            )
 
 
 if __name__ == "__main__":

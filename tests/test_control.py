@@ -87,3 +87,5 @@ def test_sine_and_cosine_under_xla_match_numpy(dtype, tolerance):
     angles = np.linspace(-13, 13, 10_001).astype(dtype)
     found = tf.function(sin_cos, jit_compile=True)(angles)
     np.testing.assert_allclose(found, [np.sin(angles), np.cos(angles)], atol=tolerance, rtol=0)
+    near = tf.function(sin_cos, jit_compile=True)(np.linspace(1.57, 1.572, 10_001).astype(dtype))
+    assert np.abs(near).max() <= 1

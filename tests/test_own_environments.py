@@ -6,6 +6,7 @@ import sys
 import numpy as np
 import pytest
 from support import python
+from tf_agents.environments import tf_wrappers
 
 from tfa_ext import agents, analysis, cli, environments, training
 
@@ -72,9 +73,32 @@ def test_a_class_loads_by_name_and_passes_the_check(own, name):
     environments.check_environment(getattr(own, name.split(":")[1]), steps=5)
 
 
-def test_a_name_calls_nothing_but_an_environment_class(own):
-    with pytest.raises(ValueError, match="cannot load"):
-        environments.load("own:not_an_environment")
+@pytest.mark.parametrize("name", ["own:not_an_environment", "own:Pendulum"])
+def test_a_name_finds_nothing_but_an_environment_class(own, name):
+    with pytest.raises(ValueError, match="no environment class"):
+        environments.load(name)
+
+
+def test_a_run_on_a_wrapper_does_not_name_the_task_inside(own):
+    env = tf_wrappers.TFEnvironmentBaseWrapper(environments.load("own:Reach"))
+    agent = agents.make_sac_agent(env.time_step_spec(), env.action_spec(), hidden=(4,))
+    training.train(agent, env, steps=3, logdir="run", jit_compile=False)
+    with pytest.raises(ValueError, match="does not name its environment"):
+        training.evaluate_run("run")
+
+
+def test_py_environments_are_seeded_row_by_row_and_evolve(own):
+    seeds = []
+    seeded = type("Seeded", (own.Walk,), {"seed": lambda _, seed: seeds.append(seed)})
+    environments.load(seeded, batch_size=3, seed=5)
+    assert seeds == [5, 6, 7]
+    assert training.evolve("own:Walk", "run", generations=1, population=4).eval_return == 2
+
+
+def test_the_check_passes_a_seed_only_where_one_is_wanted(own):
+    environments.check_environment(lambda length=2: own.Walk(length), steps=5)
+    with pytest.raises(ValueError, match="same seed gave different steps"):
+        environments.check_environment(lambda _: own.Walk(), steps=5)
 
 
 def test_a_run_of_train_is_evaluated_afresh_after_its_environment_changes(own):

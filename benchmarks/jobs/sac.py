@@ -102,9 +102,18 @@ def product_limit(env: str, width: int) -> Job:
 
 
 def driver_loop(
-    ours: bool, env: str, width: int = 256, batch: int = 256, envs: int = 1, updates: float = 1
+    ours: bool,
+    env: str,
+    width: int = 256,
+    batch: int = 256,
+    envs: int = 1,
+    updates: float = 1,
+    fused: bool = False,
 ) -> Job:
-    """Stock's driver and replay buffer. As in its tutorials, driver and agent are each compiled."""
+    """Stock's driver and replay buffer.
+
+    As in its tutorials, the driver and the agent are each compiled; `fused` makes all one graph.
+    """
     agent, env = _agent_and_env(ours, env, width, envs)
     from tf_agents.drivers.dynamic_step_driver import DynamicStepDriver
     from tf_agents.replay_buffers.tf_uniform_replay_buffer import TFUniformReplayBuffer
@@ -116,7 +125,12 @@ def driver_loop(
     repeat(collect, WARMUP // envs)()
     batches = iter(replay.as_dataset(batch, num_steps=2, num_parallel_calls=2).prefetch(3))
     learn = repeat(lambda: train(next(batches)[0]), round(envs * updates))
-    return repeat(lambda: (collect(), learn()), 10, envs)
+
+    def step() -> None:
+        collect()
+        learn()
+
+    return repeat(common.function(step, autograph=False) if fused else step, 10, envs)
 
 
 def train_call(ours: bool, env: str, width: int, batch: int = 256, eager: bool = False) -> Job:

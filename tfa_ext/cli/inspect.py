@@ -40,7 +40,9 @@ def _describe_run(outcome: dict[str, Any]) -> str:
     saves = ", ".join(map(str, facts.pop("saves")))
     lines = [", ".join(f"{key}: {_cell(value)}" for key, value in facts.items())]
     lines.append(f"save points: {saves or 'none'}")
-    lines += [f"{_cell(name)}: {json.dumps(part)}" for name, part in outcome["settings"].items()]
+    lines += [
+        f"{_cell(name)}: {json.dumps(part):.1000}" for name, part in outcome["settings"].items()
+    ]
     return "\n".join([*lines, "", findings(outcome["findings"])])
 
 

@@ -63,16 +63,20 @@ def _report(lines: list[str]) -> str:
 
 def _seeded_maker(source: Any) -> Any:
     """A function from a seed to an environment, if `source` has a way to take one."""
+    if not callable(source) or isinstance(source, tf.Module):
+        return None
+    parameters = inspect.signature(source).parameters
+    if "seed" in parameters:
+        return lambda seed: source(seed=seed)
     if isinstance(source, type):
-        if "seed" in inspect.signature(source).parameters:
-            return lambda seed: source(seed=seed)
-        if not issubclass(source, tf_environment.TFEnvironment):
-            return (lambda _: source()) if issubclass(source, gymnasium.Env) else None
-    is_function = callable(source) and not isinstance(source, tf.Module)
-    return source if is_function and inspect.signature(source).parameters else None
+        return (lambda _: source()) if issubclass(source, gymnasium.Env) else None
+    required = (p.default is p.empty and p.kind < p.VAR_POSITIONAL for p in parameters.values())
+    return source if any(required) else None
 
 
 def _as_tf_environment(env: Any) -> Any:
+    if callable(env) and not isinstance(env, tf.Module):
+        env = env()
     return env if isinstance(env, tf_environment.TFEnvironment) else load(env, seed=0)
 
 

@@ -73,6 +73,9 @@ class GymnasiumBatch(py_environment.PyEnvironment):
         return np.stack([env.render() for env in self.envs])  # type: ignore[misc]
 
     def close(self) -> None:
+        if self._helper is not None:
+            self._helper.shutdown()
+            self._helper = None
         for env in self.envs:
             env.close()
 

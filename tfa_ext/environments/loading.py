@@ -4,6 +4,7 @@ import contextlib
 import copy
 import importlib
 import sys
+from collections.abc import Iterable
 from typing import Any
 
 import gymnasium
@@ -85,16 +86,27 @@ def _batch(envs: list[Any], seed: int | None, threaded: bool) -> py_environment.
         raise ValueError("each row needs an environment of its own, got the same object twice")
     if all(isinstance(env, gymnasium.Env) for env in envs):
         return GymnasiumBatch(envs, seed, threaded)
-    for row, env in enumerate(envs):
+    for env in envs:
         if not isinstance(env, py_environment.PyEnvironment):
             raise TypeError(
                 "expected a Gymnasium id, a gymnasium.Env or a PyEnvironment, a list of them or a "
                 f"function that returns one, got {type(env).__module__}.{type(env).__name__}"
             )
-        if seed is not None:
-            with contextlib.suppress(NotImplementedError):  # Few of them take a seed.
-                env.seed(seed + row)
-    return envs[0] if len(envs) == 1 else batched_py_environment.BatchedPyEnvironment(envs, False)
+    batch = envs[0] if len(envs) == 1 else batched_py_environment.BatchedPyEnvironment(envs, False)
+    if seed is not None:
+        seed_rows(batch, range(seed, seed + (batch.batch_size or 1)))
+    return batch
+
+
+def seed_rows(env: py_environment.PyEnvironment, seeds: Iterable[int]) -> None:
+    """Gives each row of a Python environment its seed, if it takes one."""
+    seeds = list(map(int, seeds))
+    with contextlib.suppress(NotImplementedError):
+        if isinstance(env, batched_py_environment.BatchedPyEnvironment):
+            for row, seed in zip(env.envs, seeds, strict=True):
+                row.seed(seed)
+        else:
+            env.seed(seeds if env.batched else seeds[0])
 
 
 def _class_in(module: Any, name: str) -> type | None:
@@ -110,6 +122,12 @@ def _by_name(name: str, count: int, options: dict[str, Any]) -> list[Any]:
         raise ValueError(f"expected my_module:MyEnv-v0 or my_module:MyClass, got {name!r}")
     try:
         cls = module and _class_in(importlib.import_module(module.removesuffix(".py")), rest)
+        # Gymnasium would take a missing class `Pendulum` for its own Pendulum-v1.
+        if module and not cls and rest not in gymnasium.registry:
+            raise ValueError(
+                f"cannot load the environment {name!r}: {module} has no environment class "
+                f"{rest}, and registers no such id"
+            )
         return [cls(**options) if cls else gymnasium.make(rest, **options) for _ in range(count)]
     except (gymnasium.error.Error, ImportError) as error:
         raise ValueError(f"cannot load the environment {name!r}: {error}") from error

@@ -15,7 +15,8 @@ def sin_cos(angle: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
         return tf.sin(angle), tf.cos(angle)
     halves = tf.floor(angle * (1 / math.pi) + 0.5)
     rest, sign = angle - halves * math.pi, 1 - 2 * (halves - 2 * tf.floor(0.5 * halves))
-    return sign * rest * _series(rest, 1), sign * _series(rest, 0)
+    sin = tf.clip_by_value(rest * _series(rest, 1), -1, 1)  # Rounding can pass 1.
+    return sign * sin, sign * _series(rest, 0)
 
 
 def _series(x: tf.Tensor, first: int) -> tf.Tensor:

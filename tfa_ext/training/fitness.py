@@ -11,7 +11,7 @@ from tf_agents.trajectories.time_step import StepType
 from tfa_ext import environments
 from tfa_ext.agents.population import Population
 from tfa_ext.environments.bandits import KnownBandit
-from tfa_ext.environments.loading import READY_MADE
+from tfa_ext.environments.loading import READY_MADE, seed_rows
 from tfa_ext.training import threads
 from tfa_ext.training.evaluation import MAX_EPISODE_STEPS
 from tfa_ext.utils import rng
@@ -55,7 +55,7 @@ class Arena:
         if isinstance(self._env, KnownBandit):
             self._env.reseed(seed)
         elif hasattr(self._env, "pyenv"):
-            self._env.pyenv.seed(np.tile(seed + np.arange(self._episodes), self._members))
+            seed_rows(self._env.pyenv, np.tile(seed + np.arange(self._episodes), self._members))
         count = len(weights)  # A last, smaller group is filled up with copies.
         weights = (
             weights

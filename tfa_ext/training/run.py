@@ -56,7 +56,8 @@ def train(
     # Apart from the settings, which must stay the same for a resume.
     made = {
         "agent": getattr(agent, "made_with", {}),
-        "env": {"name": getattr(eval_env or env, "loaded_by_name", None)},
+        # Not by getattr, which a wrapper would pass on to the environment inside it.
+        "env": {"name": vars(eval_env or env).get("loaded_by_name")},
     }
     return run_to_end(
         trainer,

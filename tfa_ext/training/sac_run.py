@@ -64,7 +64,11 @@ def train_sac(
         "conservative": agent == "cql",
         "cql_alpha": cql_alpha,
     }
-    source = {"num_envs": num_envs} if dataset is None else {"dataset": files.absolute(dataset)}
+    source: dict[str, Any] = (
+        {"num_envs": num_envs} if dataset is None else {"dataset": files.absolute(dataset)}
+    )
+    if name_of(env) is None:  # It cannot be loaded again, but a resume must tell it from others.
+        source["made_by"] = env
     with contextlib.ExitStack() as stack:
 
         def load(rows: int, seed: int) -> Any:

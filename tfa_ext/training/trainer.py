@@ -7,7 +7,7 @@ import numpy as np
 import tensorflow as tf
 from tf_agents.environments import tf_environment
 
-from tfa_ext.environments.gymnasium_env import GymnasiumBatch
+from tfa_ext.environments.loading import seed_rows
 from tfa_ext.training.evaluation import checkpointable
 from tfa_ext.training.loop import Loop
 from tfa_ext.training.monitor import Monitor
@@ -71,9 +71,9 @@ class Trainer:
             leaves = [tf.constant(values, leaf.dtype) for values, leaf in pairs]
             self._loop.policy_state = tf.nest.pack_sequence_as(old, leaves)
             return
-        if isinstance(batch := getattr(self._env, "pyenv", None), GymnasiumBatch):
-            # Or the run's first episodes would come again.
-            batch.seed(derive_seeds([self._settings.seed, self.steps], 1)[0])
+        if hasattr(self._env, "pyenv"):  # Or the run's first episodes would come again.
+            (first,) = derive_seeds([self._settings.seed, self.steps], 1)
+            seed_rows(self._env.pyenv, range(first, first + self._env.batch_size))
         self.replay.start(self._env.reset())
         self.monitor.drop_episodes()
 
