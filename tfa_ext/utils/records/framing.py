@@ -19,6 +19,8 @@ import tensorflow as tf
 HEADER, OVERHEAD = 12, 16
 MAX_RECORD_BYTES = 2**31 - 1  # Protobuf's limit.
 
+_MASK = np.uint32(0xA282EAD8)
+_SHORT_RECORD = 512  # Up to here, a call for each record costs more than copying it.
 _LENGTH = struct.Struct("<Q")
 # No length reaches 2**32, so a header has four zero bytes after its first four.
 _HEADER_CANDIDATE = re.compile(b"(?=....\0\0\0\0....)", re.DOTALL)
@@ -94,8 +96,8 @@ def _blocks(path: str, size: int) -> Iterator[bytes | Damage]:
             yield Damage(f"bad GZIP stream ({error})")
 
 
-def _split(data: bytes, start: int) -> tuple[list[bytes], np.ndarray, int]:
-    """The whole records from a good header on, their stored checksums, and where they end."""
+def _split(data: bytes, start: int) -> tuple[list[bytes], np.ndarray | None, int]:
+    """The whole records from a good header on, any checksums left to check, and where they end."""
     (length,) = _LENGTH.unpack_from(data, start)
     count = (len(data) - start) // (length + OVERHEAD)
     if length and count > 1 and data.startswith(_header(length), start + length + OVERHEAD):
@@ -104,7 +106,8 @@ def _split(data: bytes, start: int) -> tuple[list[bytes], np.ndarray, int]:
         )
         rows = np.frombuffer(data, layout, count, start)
         if (rows["length"] == length).all() and (rows["check"] == rows["check"][0]).all():
-            return rows["data"].tolist(), rows["crc"], start + rows.nbytes
+            unchecked = None if _all_intact(rows) else rows["crc"]
+            return rows["data"].tolist(), unchecked, start + rows.nbytes
     records, checksums, size = [], [], len(data)
     while start + HEADER <= size:
         (length,) = _LENGTH.unpack_from(data, start)
@@ -117,11 +120,31 @@ def _split(data: bytes, start: int) -> tuple[list[bytes], np.ndarray, int]:
     return records, np.frombuffer(b"".join(checksums), "<u4"), start
 
 
+def _all_intact(rows: np.ndarray) -> bool:
+    """Checks many short records of one length in one pass.
+
+    A record followed by its plain CRC leaves a running CRC in a state that does not depend on its
+    content. So intact rows have the CRC of as many blank ones.
+    """
+    length = rows.dtype["data"].itemsize
+    if length > _SHORT_RECORD:
+        return False
+    plain, rotated = rows.view(np.uint8).copy().view(rows.dtype), rows["crc"] - _MASK
+    plain["crc"] = (rotated << np.uint32(15)) | (rotated >> np.uint32(17))
+    return google_crc32c.value(plain.tobytes()) == _blank_crc(length, len(rows))
+
+
+@functools.lru_cache(maxsize=64)
+def _blank_crc(length: int, count: int) -> int:
+    crc = google_crc32c.value(bytes(length)).to_bytes(4, "little")
+    return google_crc32c.value((_header(length) + bytes(length) + crc) * count)
+
+
 def _verified(
-    records: list[bytes], stored: np.ndarray, offset: int
+    records: list[bytes], stored: np.ndarray | None, offset: int
 ) -> Iterator[list[bytes] | Damage]:
     first = 0
-    for bad in np.flatnonzero(_checksums(records) != stored).tolist():
+    for bad in [] if stored is None else np.flatnonzero(_checksums(records) != stored).tolist():
         good = records[first:bad]
         offset += sum(map(len, good)) + OVERHEAD * len(good)
         if good:
@@ -156,4 +179,4 @@ def _header(length: int) -> bytes:
 def _checksums(records: list[bytes]) -> np.ndarray:
     """CRC-32C, masked as the format asks."""
     crc = np.fromiter(map(google_crc32c.value, records), np.uint32, len(records))
-    return ((crc >> np.uint32(15)) | (crc << np.uint32(17))) + np.uint32(0xA282EAD8)
+    return ((crc >> np.uint32(15)) | (crc << np.uint32(17))) + _MASK
