@@ -56,8 +56,8 @@ def train(
     # Apart from the settings, which must stay the same for a resume.
     made = {
         "agent": getattr(agent, "made_with", {}),
-        # Not by getattr, which a wrapper would pass on to the environment inside it.
-        "env": {"name": vars(eval_env or env).get("loaded_by_name")},
+        # From its own attributes, since a wrapper passes others on to the environment inside it.
+        "env": {"name": getattr(eval_env or env, "__dict__", {}).get("loaded_by_name")},
     }
     return run_to_end(
         trainer,
