@@ -39,7 +39,7 @@ class BanditTFEnvironment(StatefulEnvironment, bandit_tf_environment.BanditTFEnv
         return tf.cond(self._reset_called, super()._current_time_step, self.reset)
 
     def _step_and_store(self, action: Any) -> TimeStep:
-        tf.cond(self._reset_called, tf.no_op, lambda: tf.group(self.reset()))
+        self._reset_if_needed()
         return super()._step_and_store(action)
 
     def _first_time_step(self) -> TimeStep:

@@ -87,7 +87,7 @@ class EpisodicEnvironment(stateful.StatefulEnvironment):
         discount, last = self._rows(spec.discount, 1), tf.zeros_like(restart)
         if terminated is not None:
             last = terminated
-            discount = _where(restart, discount, _where(last, tf.zeros_like(discount), discount))
+            discount = tf.cast(restart | ~terminated, discount.dtype)
         if self.max_episode_steps is not None:  # A time limit leaves the discount at 1.
             elapsed = _where(restart, tf.zeros(restart.shape, tf.int32), self._elapsed + 1)
             changes.append((self._elapsed, elapsed))
